@@ -5,21 +5,24 @@ function(heddle_enable_warnings target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
-# heddle_library(<folder> SOURCES <files> [USES <folders>] [LINKS <private dependencies>])
+# heddle_library(<folder> [GENERATED <files>] [USES <folders>] [LINKS <private dependencies>]) builds every source
+# file under the folder.
 function(heddle_library folder)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "GENERATED;USES;LINKS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(TRANSFORM ARG_USES PREPEND heddle_)
-  add_library(heddle_${folder} STATIC ${ARG_SOURCES})
+  add_library(heddle_${folder} STATIC ${sources} ${ARG_GENERATED})
   target_include_directories(heddle_${folder} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_features(heddle_${folder} PUBLIC cxx_std_20)
   target_link_libraries(heddle_${folder} PUBLIC fmt::fmt ${ARG_USES} PRIVATE ${ARG_LINKS})
   heddle_enable_warnings(heddle_${folder})
 endfunction()
 
-# heddle_test(<folder> SOURCES <files> [LINKS <targets>]) builds <folder>_test against src/<folder>.
+# heddle_test(<folder> [LINKS <targets>]) builds the folder's *_test.cpp into <folder>_test, against src/<folder>.
 function(heddle_test folder)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
-  add_executable(${folder}_test ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "LINKS" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(${folder}_test ${sources})
   target_include_directories(${folder}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${folder}_test PRIVATE heddle_${folder} ${ARG_LINKS} GTest::gmock GTest::gtest_main)
   heddle_enable_warnings(${folder}_test)

@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(heddle_python NB_DOMAIN heddle NB_SUPPRESS_WARNINGS emulator.cpp native.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(heddle_python NB_DOMAIN heddle NB_SUPPRESS_WARNINGS ${bindings})
 target_compile_definitions(heddle_python PRIVATE HEDDLE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(heddle_python PRIVATE heddle_commands)
 # Other extensions in the process carry their own ONNX, protobuf or LLVM. None may bind to ours.

@@ -1,4 +1,4 @@
-#include "emulator.h"
+#include "bindings.h"
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>

@@ -5,6 +5,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
@@ -12,15 +13,14 @@
 
 #include <cstring>
 
+#include "bindings.h"
 #include "commands.h"
-#include "emulator.h"
 #include "heddle/heddle.h"
 
 namespace heddle {
 namespace {
 
 namespace nb = nanobind;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 /// Paths and a model's names need not be UTF-8, and that must not hide the error that quotes them.
 void translate_error(const std::exception_ptr& exception, void* python_class) {
@@ -60,17 +60,26 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro("shape", &Array::shape)
       .def_prop_ro("bytes", bytes, nb::rv_policy::reference_internal);
 
+  nb::class_<DimRange>(module, "DimRange")
+      .def(nb::init<int64_t, int64_t, int64_t>())
+      .def_ro("min", &DimRange::min)
+      .def_ro("max", &DimRange::max);
+
   nb::class_<ValueInfo>(module, "ValueInfo")
       .def_ro("name", &ValueInfo::name)
       .def_ro("dtype", &ValueInfo::dtype)
-      .def_ro("shape", &ValueInfo::shape);
+      .def_ro("shape", &ValueInfo::shape)
+      .def_ro("ranges", &ValueInfo::ranges);
 }
 
 void bind_runtime(nb::module_& module) {
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<std::string, std::optional<int>>(), nb::arg("device"), nb::arg("threads").none());
 
-  nb::class_<Context>(module, "Context").def("run", &Context::run, WithoutGil());
+  nb::class_<Context>(module, "Context")
+      .def("run", &Context::run, WithoutGil())
+      .def("state", &Context::state, WithoutGil())
+      .def("reset", &Context::reset, WithoutGil());
 
   const auto save = [](const Module& self, const std::filesystem::path& path, bool strip) {
     self.save(path, {.strip = strip});
@@ -78,6 +87,8 @@ void bind_runtime(nb::module_& module) {
   nb::class_<Module>(module, "Module")
       .def("inputs", &Module::inputs, nb::rv_policy::copy)
       .def("outputs", &Module::outputs, nb::rv_policy::copy)
+      .def("state", &Module::state, nb::rv_policy::copy)
+      .def("rank", &Module::rank)
       .def("run", &Module::run, WithoutGil())
       .def("context", &Module::context, WithoutGil())
       .def("save", save, WithoutGil())
@@ -97,11 +108,20 @@ void bind_runtime(nb::module_& module) {
 }
 
 void bind_compiler(nb::module_& module) {
+  nb::class_<ShardingOptions>(module, "ShardingOptions")
+      .def(nb::init<>())
+      .def_rw("mesh", &ShardingOptions::mesh)
+      .def_rw("shardings", &ShardingOptions::shardings)
+      .def_rw("groups", &ShardingOptions::groups);
+
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::init<>())
       .def_rw("target", &CompileOptions::target)
       .def_rw("shapes", &CompileOptions::shapes)
       .def_rw("dims", &CompileOptions::dims)
+      .def_rw("state", &CompileOptions::state)
+      .def_rw("memory_limit", &CompileOptions::memory_limit)
+      .def_rw("sharding", &CompileOptions::sharding)
       .def_rw("outputs", &CompileOptions::outputs)
       .def_rw("optimize", &CompileOptions::optimize)
       .def_rw("dump_dir", &CompileOptions::dump_dir);
@@ -110,6 +130,7 @@ void bind_compiler(nb::module_& module) {
     const std::string text = self.to_text();
     return nb::bytes(text.data(), text.size());
   });
+  module.def("parse_bytes", &parse_bytes);
   module.def("from_onnx", &from_onnx, WithoutGil());
   module.def("from_onnx_bytes", [](const nb::bytes& serialized) {
     const std::string_view view(serialized.c_str(), serialized.size());
@@ -138,5 +159,9 @@ NB_MODULE(_native, module) {
   heddle::bind_runtime(module);
   heddle::bind_compiler(module);
   heddle::bind_emulator(module);
+  heddle::bind_autodiff(module);
+  heddle::bind_kernel(module);
+  heddle::bind_memory(module);
+  heddle::bind_sharding(module);
   module.def("run_command", &heddle::run_command, heddle::WithoutGil());
 }

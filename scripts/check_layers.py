@@ -26,6 +26,10 @@ PUBLIC_HEADER_OWNERS = {
     "heddle/report.h": "runtime",
     "heddle/runtime.h": "runtime",
     "heddle/emulator.h": "emulator",
+    "heddle/sharding.h": "support",
+    "heddle/memory.h": "memory",
+    "heddle/autodiff.h": "driver",
+    "heddle/kernel.h": "driver",
     "heddle/heddle.h": "driver",
 }
 # Headers that are slow to compile, and the only places where each may appear.

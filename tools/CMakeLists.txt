@@ -16,7 +16,7 @@ set(targets heddle_run_command heddle-run)
 
 if(NOT HEDDLE_RUNTIME_ONLY)
   add_library(heddle_commands STATIC bench.cpp case_model.cpp cases.cpp check.cpp commands.cpp compile_flags.cpp
-                                     counters.cpp inspect.cpp onnx_writer.cpp random_inputs.cpp)
+                                     counters.cpp inspect.cpp onnx_writer.cpp random_inputs.cpp sharding_flags.cpp)
   target_include_directories(heddle_commands INTERFACE .)
   target_link_libraries(heddle_commands PUBLIC Heddle::compiler
                                         PRIVATE heddle_run_command nlohmann_json::nlohmann_json)

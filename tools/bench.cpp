@@ -46,6 +46,7 @@ Measurements measure(Context& context, const Arrays& inputs, double seconds) {
   const auto deadline = Clock::now() + Seconds(seconds);
   const auto& latencies = measured.latencies;
   while (latencies.size() < fewest_runs || (latencies.size() < most_runs && Clock::now() < deadline)) {
+    context.reset();  // Or state that grows would leave its range.
     const auto start = Clock::now();
     measured.last_run = context.profile(inputs);
     measured.latencies.push_back(Seconds(Clock::now() - start).count());
@@ -107,6 +108,7 @@ void bench(const Module& module, const Arrays& given, const RunOptions& run_opti
     return;
   }
   const Measurements measured = measure(context, with_random_inputs(module, context, given), options.seconds);
+  if (module.rank() != 0) return;
   const Report report = module.report();
   if (!options.trace_path.empty()) save_trace(options.trace_path, report, measured.last_run);
   if (options.json) {

@@ -36,7 +36,17 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add("--target", flags.compile.targets, "TARGET",
       "cpu (this machine), cpu:x86-64-v3, cuda:sm_90, nvptx:sm_90, rocm:gfx942 and so on");
   add("--shape", flags.compile.shapes, "NAME=1x3x224x224", "Fix or name an input's dimensions");
-  add("--dim", flags.compile.dims, "NAME=SIZE", "Fix a named dimension");
+  add("--dim", flags.compile.dims, "NAME=SIZE|MIN..MAX[:TYPICAL]",
+      "Fix a named dimension, or give its range");
+  add("--state", flags.compile.state, "OUTPUT=INPUT",
+      "Feed an output to an input on the next run: 'present.*=past.*'");
+  add("--memory-limit", flags.compile.memory_limit, "128MiB", "Stream the weights that do not fit in this");
+  add("--mesh", flags.compile.sharding.mesh, "a=2,b=2", "Spread the model over a mesh of devices");
+  add("--shard", flags.compile.sharding.shardings, R"(NAME=[{"a"},{}])",
+      "Annotate a value, or all that a glob matches");
+  add("--shard-group", flags.compile.sharding.groups, "NAME,NAME", "Make values share a sharding");
+  add("--shardings", flags.compile.sharding.file, "FILE.json",
+      "Read the mesh, shardings and groups from a file");
   add("--value", flags.compile.outputs, "NAME", "Return this value instead of the model's outputs");
   add("--dump-dir", flags.compile.dump_dir, "DIR", "Write the program as text after each step");
   command.add_flag("--no-optimize", flags.compile.no_optimize, "Give each node its own plain kernel")

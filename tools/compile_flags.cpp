@@ -39,13 +39,19 @@ std::vector<Dim> parse_shape(const std::string& text) {
   return shape;
 }
 
-int64_t parse_dim(const std::string& name, const std::string& text) {
+/// "128", "1..512", or with the typical size, "1..512:128".
+DimRange parse_dim(const std::string& name, const std::string& text) {
   if (const auto size = parse_size(text)) return *size;
-  if (text.find("..") != std::string::npos) {
-    throw Error(
-        fmt::format("dimension \"{}\" is given a range, which is not supported yet; give one size", name));
+  const size_t dots = text.find("..");
+  const size_t colon = text.find(':');
+  if (dots != std::string::npos && colon > dots) {
+    const auto min = parse_size(text.substr(0, dots));
+    const auto max = parse_size(text.substr(dots + 2, colon - dots - 2));
+    const auto typical = colon == std::string::npos ? 0 : parse_size(text.substr(colon + 1));
+    if (min && max && typical) return {*min, *max, *typical};
   }
-  throw UsageError(fmt::format(R"(--dim takes a size, not "{}" for "{}")", text, name));
+  throw UsageError(
+      fmt::format(R"(--dim takes a size or a range such as 1..512, not "{}" for "{}")", text, name));
 }
 
 }  // namespace
@@ -59,6 +65,13 @@ CompileOptions to_options(const CompileFlags& flags) {
     options.shapes[name] = parse_shape(text);
   for (const auto& [name, text] : parse_assignments("--dim", flags.dims))
     options.dims[name] = parse_dim(name, text);
+  for (const auto& [output, input] : parse_assignments("--state", flags.state)) options.state[output] = input;
+  options.sharding = to_options(flags.sharding);
+  try {
+    if (flags.memory_limit) options.memory_limit = parse_bytes(*flags.memory_limit);
+  } catch (const Error& error) {
+    throw UsageError(fmt::format("--memory-limit: {}", error.what()));
+  }
   return options;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "heddle/heddle.h"
+#include "sharding_flags.h"
 
 namespace heddle::tools {
 
@@ -13,6 +14,9 @@ struct CompileFlags {
   std::vector<std::string> shapes;
   std::vector<std::string> dims;
   std::vector<std::string> outputs;
+  std::vector<std::string> state;
+  std::optional<std::string> memory_limit;
+  ShardingFlags sharding;
   std::string dump_dir;
   bool no_optimize = false;
 

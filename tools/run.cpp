@@ -30,6 +30,17 @@ std::string safe_file_name(const std::string& name, std::set<std::string>& taken
   return file_name;
 }
 
+/// The module's outputs, and then those that feed its state.
+std::vector<std::string> in_order(const Module& module, Arrays outputs) {
+  std::vector<std::string> names;
+  for (const ValueInfo& output : module.outputs()) {
+    names.push_back(output.name);
+    outputs.erase(output.name);
+  }
+  for (const auto& [name, array] : outputs) names.push_back(name);
+  return names;
+}
+
 }  // namespace
 
 void RunFlags::add_to(CLI::App& command) {
@@ -57,14 +68,15 @@ Arrays RunFlags::load_inputs() const {
 
 void run(const Module& module, const Arrays& inputs, const RunFlags& flags) {
   const Arrays outputs = module.run(inputs, flags.options);
+  if (module.rank() != 0) return;
   if (!flags.output_dir.empty()) make_folder(flags.output_dir);
   std::set<std::string> file_names;
-  for (const ValueInfo& output : module.outputs()) {
-    const Array& array = outputs.at(output.name);
+  for (const std::string& name : in_order(module, outputs)) {
+    const Array& array = outputs.at(name);
     const std::vector<Dim> shape(array.shape().begin(), array.shape().end());
-    std::string line = fmt::format("{}: {}", output.name, describe_type({output.name, array.dtype(), shape}));
+    std::string line = fmt::format("{}: {}", name, describe_type({name, array.dtype(), shape}));
     if (!flags.output_dir.empty()) {
-      const fs::path path = fs::path(flags.output_dir) / safe_file_name(output.name, file_names);
+      const fs::path path = fs::path(flags.output_dir) / safe_file_name(name, file_names);
       save_npy(path, array);
       line += " -> " + path.string();
     }

@@ -14,7 +14,7 @@
 #include "driver/kernel.h"
 #include "driver/machine_code.h"
 #include "emulator/driver.h"
-#include "runtime/gpu/executor.h"
+#include "runtime/gpu/machine.h"
 #include "schedule/schedule.h"
 #include "support/error.h"
 #include "tir/compute.h"
@@ -121,7 +121,8 @@ void report(const std::string& lesson, const Schedule& s, const Target& target) 
   const Array x(DType::f32, {rows, columns});
   std::mt19937 random(lesson.size());
   for (float& element : x.elements<float>()) element = std::normal_distribution<float>(0, 3)(random);
-  runtime::gpu::Executor executor(std::make_shared<runtime::gpu::Residence>(emulator::open_driver()));
+  runtime::Executor executor(
+      runtime::gpu::make_machine(std::make_shared<runtime::gpu::Residence>(emulator::open_driver())));
   std::vector<KernelTime> launches;
   check(x, driver::Kernel(s.func(), target).run(executor, {x}, &launches)[0]);
 

@@ -8,12 +8,13 @@
 #include <vector>
 
 #include "heddle/runtime.h"
+#include "heddle/sharding.h"
 
 /// Compiling models. Link `Heddle::compiler`.
 namespace heddle {
 
-namespace importer {
-class Model;
+namespace driver {
+struct Source;
 }
 
 struct CompileOptions {
@@ -22,21 +23,30 @@ struct CompileOptions {
   std::string target = "cpu";
   /// By input name: a size or a name for each dimension. It carries over to dimensions of the same name.
   std::map<std::string, std::vector<Dim>> shapes;
-  /// Sizes for named dimensions.
-  std::map<std::string, int64_t> dims;
+  /// A size or a range for named dimensions. One module serves a whole range.
+  std::map<std::string, DimRange> dims;
+  /// By output name, the input that it feeds on a context's next run. A `*` stands for the same text in both.
+  std::map<std::string, std::string> state;
   /// Any named values to return instead of the model's outputs.
   std::vector<std::string> outputs;
   /// False gives each node its own kernel, with plain loops.
   bool optimize = true;
   /// If not empty, receives the program as text after each step.
   std::filesystem::path dump_dir;
+  /// The most bytes of a GPU's memory, or of RAM, that a run may use. Weights that do not fit are streamed.
+  std::optional<int64_t> memory_limit;
+  ShardingOptions sharding;
 };
+
+/// "128MiB", "1.5GB" or "4096", as a number of bytes.
+int64_t parse_bytes(const std::string& text);
 
 /// A model that has been read and checked. Copies share it, and any thread may use it.
 class Graph {
  public:
-  /// For `from_onnx`.
-  explicit Graph(importer::Model model);
+  /// These two are for Heddle's own functions.
+  explicit Graph(driver::Source source);
+  const driver::Source& source() const { return *source_; }
 
   /// The graph IR, before any optimisation.
   std::string to_text() const;
@@ -46,7 +56,7 @@ class Graph {
  private:
   friend Module compile(Graph graph, const CompileOptions& options);
 
-  std::shared_ptr<const importer::Model> model_;
+  std::shared_ptr<const driver::Source> source_;
 };
 
 Graph from_onnx(const std::filesystem::path& path);

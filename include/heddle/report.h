@@ -15,12 +15,28 @@ struct KernelReport {
   std::string name;                ///< Launches of identical code share a name.
   std::vector<std::string> nodes;  ///< The model's nodes that it computes.
   int64_t flops = 0;
-  int64_t bytes = 0;     ///< The least that it must read and write.
-  std::string schedule;  ///< How its schedule was chosen.
+  int64_t bytes = 0;                 ///< The least that it must read and write.
+  std::string schedule;              ///< How its schedule was chosen.
+  std::vector<std::string> modules;  ///< The paths that PyTorch records for its nodes.
 };
 
+/// One exchange between ranks. Those that only make an output whole are not reported.
+struct CollectiveReport {
+  std::string kind;
+  int64_t bytes = 0;  ///< Of the result, on one rank.
+  std::string cause;
+};
+
+struct ShardingReport {
+  int64_t ranks = 1;
+  std::string mesh;
+  std::vector<std::pair<std::string, std::string>> values;  ///< A name and its sharding.
+};
+
+/// On one device.
 struct MemoryReport {
   int64_t weight_bytes = 0;
+  int64_t state_bytes = 0;
   int64_t arena_bytes = 0;        ///< What each context holds for intermediate values.
   int64_t lower_bound_bytes = 0;  ///< The least arena that this order of kernels allows.
 };
@@ -30,6 +46,8 @@ struct Report {
   std::string target;
   std::vector<KernelReport> kernels;  ///< In the order that they run.
   MemoryReport memory;
+  std::vector<CollectiveReport> collectives;
+  ShardingReport sharding;
 };
 
 std::string to_json(const Report& report);

@@ -25,11 +25,23 @@ using Arrays = std::map<std::string, Array>;
 /// A size, or the name of a dimension that is open. An open dimension may have an empty name.
 using Dim = std::variant<int64_t, std::string>;
 
+/// The sizes from `min` to `max`, both included.
+struct DimRange {
+  DimRange(int64_t size = 0) : min(size), max(size) {}
+  DimRange(int64_t min, int64_t max, int64_t typical = 0) : min(min), max(max), typical(typical) {}
+  bool operator==(const DimRange&) const = default;
+
+  int64_t min;
+  int64_t max;
+  int64_t typical = 0;  ///< The size to compile for above all, or 0.
+};
+
 /// An input or output of a module.
 struct ValueInfo {
   std::string name;
   DType dtype = DType::f32;
-  std::optional<std::vector<Dim>> shape;  ///< Empty when even the rank is open.
+  std::optional<std::vector<Dim>> shape;   ///< Empty when even the rank is open.
+  std::map<std::string, DimRange> ranges;  ///< Of the named dimensions in `shape` that have one.
 };
 
 /// "f32[batch, 3, ?]".
@@ -45,15 +57,21 @@ struct SaveOptions {
   bool strip = false;  ///< Leaves out what `Module::source` returns.
 };
 
-/// An arena, and threads or a GPU stream, for running one module. Callers that share a context take turns.
+/// An arena, state, and threads or a GPU stream, for running one module. Callers that share a context take
+/// turns.
 class Context {
  public:
   Context(Context&& other) noexcept;
   Context& operator=(Context&& other) noexcept;
   ~Context();
 
-  /// Returns every output. Those given in `outputs` are written in place, and the rest are allocated.
+  /// Returns every output. Those given in `outputs` are written in place, and the rest are allocated. An
+  /// input that is state may be given, to replace what the context holds.
   Arrays run(const Arrays& inputs, Arrays outputs = {});
+  /// A copy of the state, by input name.
+  Arrays state();
+  /// Returns the state to how it started.
+  void reset();
   /// Runs once, and tells when each of the report's kernels ran.
   std::vector<KernelTime> profile(const Arrays& inputs);
 
@@ -77,8 +95,15 @@ class Module {
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
+  /// The inputs that a context feeds by itself. They and the outputs that feed them are in neither list
+  /// above.
+  const std::vector<ValueInfo>& state() const;
 
-  /// Runs in a context that no other caller is using, and keeps that context for later calls.
+  /// Which of a sharded module's ranks this process is. For any other module, 0.
+  int rank() const;
+
+  /// Runs in a context that no other caller is using, and keeps that context for later calls. State starts
+  /// afresh each time, and the outputs that would feed it are returned too.
   Arrays run(const Arrays& inputs, const RunOptions& options = {}) const;
   Context context(const RunOptions& options = {}) const;
 

@@ -56,10 +56,34 @@ def _shape(name: str, shape: Sequence[int | str]) -> list[int | str]:
     ]
 
 
-def _size(name: str, size: object) -> int:
-    if isinstance(size, tuple | list | range):
-        raise Error(f'dimension "{name}" is given a range, which is not supported yet; give one size')
-    return as_integer(f'dimension "{name}"', size)
+def _range(name: str, size: int | Sequence[int]) -> _native.DimRange:
+    what = f'dimension "{name}"'
+    if not isinstance(size, tuple | list):
+        return _native.DimRange(as_integer(what, size), as_integer(what, size), 0)
+    if len(size) not in (2, 3):
+        raise Error(f"{what} takes a size, (least, most) or (least, most, typical), not {size}")
+    least, most, typical, *_ = (*(as_integer(f"a bound of {what}", bound) for bound in size), 0)
+    return _native.DimRange(least, most, typical)
+
+
+def sharding_options(
+    mesh: Mapping[str, int] | None,
+    shardings: Mapping[str, str] | None,
+    groups: Sequence[Sequence[str]] | None,
+) -> _native.ShardingOptions:
+    options = _native.ShardingOptions()
+    options.mesh = [
+        (axis, as_integer(f'mesh axis "{axis}"', size)) for axis, size in as_named("mesh", mesh).items()
+    ]
+    options.shardings = [
+        (name, as_text(f'the sharding of "{name}"', text))
+        for name, text in as_named("shardings", shardings).items()
+    ]
+    options.groups = [
+        [as_text("each name in a group", name) for name in as_list("each group", group)]
+        for group in as_list("groups", [] if groups is None else groups)
+    ]
+    return options
 
 
 def compile(
@@ -67,9 +91,14 @@ def compile(
     target: str | Sequence[str] = "cpu",
     *,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
-    dims: Mapping[str, int] | None = None,
+    dims: Mapping[str, int | Sequence[int]] | None = None,
+    state: Mapping[str, str] | None = None,
     outputs: Sequence[str] | None = None,
     optimize: bool = True,
+    memory_limit: int | str | None = None,
+    mesh: Mapping[str, int] | None = None,
+    shardings: Mapping[str, str] | None = None,
+    groups: Sequence[Sequence[str]] | None = None,
     dump_dir: Path | None = None,
 ) -> Module:
     """Compiles a model. If shapes stay open, the module compiles when it is run and keeps what it built.
@@ -78,15 +107,28 @@ def compile(
         model: A path, an `onnx.ModelProto`, or a graph from `from_onnx`.
         target: "cpu" for this machine, or "cpu:" and LLVM's name for a CPU, such as "cpu:x86-64-v3".
         shapes: By input name, a size or a name for each dimension.
-        dims: Sizes for named dimensions.
+        dims: For named dimensions, a size, `(least, most)` or `(least, most, typical)`.
+        state: By output name, the input that it feeds on a context's next run; `*` matches alike.
         outputs: Any named values to return instead of the model's outputs.
         optimize: False gives each node its own kernel, with plain loops.
+        memory_limit: Bytes, or text such as "128MiB". Weights that do not fit in it are streamed.
+        mesh: The sizes of named axes of devices, major first.
+        shardings: By value name or glob, a sharding such as `[{"a"}, {?}]`.
+        groups: Lists of values that must share a sharding.
         dump_dir: A folder that receives the program as text after each step.
     """
     options = _native.CompileOptions()
     options.target = _one_target(target)
     options.shapes = {name: _shape(name, shape) for name, shape in as_named("shapes", shapes).items()}
-    options.dims = {name: _size(name, size) for name, size in as_named("dims", dims).items()}
+    options.dims = {name: _range(name, size) for name, size in as_named("dims", dims).items()}
+    options.state = {
+        name: as_text(f'the state of "{name}"', fed) for name, fed in as_named("state", state).items()
+    }
+    options.sharding = sharding_options(mesh, shardings, groups)
+    if isinstance(memory_limit, str):
+        options.memory_limit = _native.parse_bytes(memory_limit)
+    elif memory_limit is not None:
+        options.memory_limit = as_integer("memory_limit", memory_limit)
     options.optimize = bool(optimize)
     if outputs is not None:
         options.outputs = [as_text("each name in outputs", name) for name in as_list("outputs", outputs)]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ class ValueInfo:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
+    ranges: dict[str, tuple[int, int]] = field(default_factory=dict, hash=False)
+    """The least and greatest size of each named dimension that was compiled for a range."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,12 @@ def devices() -> list[DeviceInfo]:
 
 def _describe(value: _native.ValueInfo) -> ValueInfo:
     shape = None if value.shape is None else tuple(None if dim == "" else dim for dim in value.shape)
-    return ValueInfo(value.name, NUMPY_DTYPES[value.dtype], shape)
+    return ValueInfo(
+        value.name,
+        NUMPY_DTYPES[value.dtype],
+        shape,
+        {name: (r.min, r.max) for name, r in value.ranges.items()},
+    )
 
 
 def _run_options(device: str, threads: int | None) -> _native.RunOptions:
@@ -52,7 +59,7 @@ def _view_inputs(inputs: Mapping[str, object]) -> dict[str, _native.Array]:
 
 
 class Context:
-    """An arena, and threads or a GPU stream, for one module. Callers that share a context take turns."""
+    """An arena, state, and threads or a GPU stream, for one module. Callers that share one take turns."""
 
     def __init__(self, native: _native.Context, output_names: list[str]) -> None:
         self._native = native
@@ -61,13 +68,24 @@ class Context:
     def run(
         self, inputs: Mapping[str, object], outputs: Mapping[str, object] | None = None
     ) -> dict[str, Any]:
-        """Returns every output by name. Those given in `outputs` are written in place."""
+        """Returns every output by name. Those given in `outputs` are written in place.
+
+        An input that is state may be given, to replace what the context holds.
+        """
         given = as_named("outputs", outputs)
         views = {name: view_output(name, value) for name, value in given.items()}
         results = self._native.run(_view_inputs(inputs), views)
         return {
             name: given[name] if name in given else to_numpy(results[name]) for name in self._output_names
         }
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """A copy of the state by input name. It is empty until the first run."""
+        return {name: to_numpy(array) for name, array in self._native.state().items()}
+
+    def reset(self) -> None:
+        """Returns the state to how it started."""
+        self._native.reset()
 
 
 class Module:
@@ -85,12 +103,25 @@ class Module:
     def outputs(self) -> list[ValueInfo]:
         return [_describe(value) for value in self._native.outputs()]
 
+    @property
+    def state(self) -> list[ValueInfo]:
+        """The inputs that a context feeds by itself."""
+        return [_describe(value) for value in self._native.state()]
+
+    @property
+    def rank(self) -> int:
+        """Which of a sharded module's ranks this process is. For any other module, 0."""
+        return self._native.rank()
+
     def run(
         self, inputs: Mapping[str, object], device: str = "auto", threads: int | None = None
     ) -> dict[str, NDArray[Any]]:
-        """Returns new arrays by output name. By default there is a thread for each available CPU."""
+        """Returns new arrays by output name. By default there is a thread for each available CPU.
+
+        State starts afresh each time, and the outputs that would feed it are returned too.
+        """
         results = self._native.run(_view_inputs(inputs), _run_options(device, threads))
-        return {name: to_numpy(results[name]) for name in self._output_names}
+        return {name: to_numpy(results[name]) for name in dict.fromkeys([*self._output_names, *results])}
 
     def context(self, device: str = "auto", threads: int | None = None) -> Context:
         """A new arena and threads, over the module's weights."""

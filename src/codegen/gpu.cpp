@@ -33,8 +33,7 @@ void relax_private_atomics(Body& body) {
   walk(body, [&](Stmt& stmt) {
     if (const auto* allocate = stmt.as<Allocate>(); allocate != nullptr && !allocate->shared_offset)
       push_unique(private_buffers, allocate->buffer);
-    if (const auto* add = stmt.as<AtomicAdd>();
-        add != nullptr && contains(private_buffers, add->target->buffer))
+    if (const auto* add = stmt.as<Atomic>(); add != nullptr && contains(private_buffers, add->target->buffer))
       stmt = Store{{{add->target, add->target + add->value}}};
   });
 }

@@ -63,7 +63,7 @@ class Emulator {
         value = stored(value);
         target = element(target);
       }
-    } else if (auto* add = stmt.as<AtomicAdd>()) {
+    } else if (auto* add = stmt.as<Atomic>()) {
       *add = {element(add->target), widened(add->value)};
     } else if (auto* prefetch = stmt.as<Prefetch>()) {
       prefetch->element = element(prefetch->element);

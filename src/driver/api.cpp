@@ -1,6 +1,7 @@
 #include "codegen/cpu.h"
 #include "driver/pipeline.h"
 #include "driver/shape_bindings.h"
+#include "driver/source.h"
 #include "driver/specializer.h"
 #include "heddle/heddle.h"
 #include "importer/model.h"
@@ -10,28 +11,28 @@
 
 namespace heddle {
 
-Graph::Graph(importer::Model model) : model_(std::make_shared<importer::Model>(std::move(model))) {}
+Graph::Graph(driver::Source source) : source_(std::make_shared<driver::Source>(std::move(source))) {}
 
-std::string Graph::to_text() const { return relay::to_text(model_->to_graph({})); }
+std::string Graph::to_text() const { return relay::to_text(source_->to_graph({})); }
 
-std::vector<std::string> Graph::value_names() const { return model_->value_names(); }
+std::vector<std::string> Graph::value_names() const { return source_->model.value_names(); }
 
-Graph from_onnx(const std::filesystem::path& path) { return Graph(importer::Model::read(path)); }
+Graph from_onnx(const std::filesystem::path& path) { return Graph({importer::Model::read(path)}); }
 
-Graph from_onnx_bytes(std::string_view serialized) { return Graph(importer::Model::parse(serialized)); }
+Graph from_onnx_bytes(std::string_view serialized) { return Graph({importer::Model::parse(serialized)}); }
 
 Module compile(Graph graph, const CompileOptions& options) {
-  const importer::Model& model = *graph.model_;
+  const importer::Model& model = graph.source_->model;
   const driver::ShapeBindings bindings(model.inputs(), options);
-  const driver::PipelineOptions pipeline{
-      .target = options.target, .optimize = options.optimize, .dump_dir = options.dump_dir};
+
   if (!bindings.fixes_every_shape() || !model.shape_deciding_inputs().empty()) {
     codegen::parse_target(options.target);  // A wrong one is refused now rather than at the first run.
-    return Module(std::make_shared<driver::Specializer>(model, bindings, options.outputs, pipeline));
+    return Module(std::make_shared<driver::Specializer>(*graph.source_, bindings, options));
   }
-  relay::Graph imported = model.to_graph({.shapes = bindings.fixed_shapes(), .outputs = options.outputs});
-  graph.model_.reset();  // Leaves the pipeline as the weights' last owner, unless the caller kept a copy.
-  return runtime::make_module(driver::build_program(std::move(imported), pipeline));
+  relay::Graph imported =
+      graph.source_->to_graph({.shapes = bindings.fixed_shapes(), .outputs = options.outputs});
+  graph.source_.reset();  // Leaves the pipeline as the weights' last owner, unless the caller kept a copy.
+  return runtime::make_module(driver::build_program(std::move(imported), options));
 }
 
 Module compile(const std::filesystem::path& onnx_path, const CompileOptions& options) {

@@ -1,6 +1,9 @@
 #include "driver/evaluator.h"
 
 #include "codegen/cpu.h"
+#include "support/containers.h"
+#include "tir/compute.h"
+#include "tir/extents.h"
 #include "tir/interpreter.h"
 #include "tir/printer.h"
 #include "tir/rewrite.h"
@@ -12,9 +15,14 @@ namespace {
 
 /// Roughly what the interpreter gets through in the time that LLVM takes for a small kernel.
 constexpr int64_t max_interpreted_operations = 300'000;
+constexpr double operations_per_byte = 100;
 
 bool is_quick_to_interpret(const tir::Func& func) {
   double operations = 0;
+  // A procedure's loops may depend on its data, so its size stands in for its cost.
+  for (const tir::Buffer& buffer :
+       is_compute_definition(func) ? std::vector<tir::Buffer>() : concatenate(func.inputs, func.outputs))
+    operations += operations_per_byte * static_cast<double>(most_bytes(buffer));
   for (const tir::Block* block : tir::blocks_in(func.body)) {
     const auto points = static_cast<double>(topi::typical_size(tir::extents_of(tir::axes_of(*block))));
     for (const auto& [target, value] : block->assignments)
@@ -33,7 +41,7 @@ std::vector<Array> Evaluator::operator()(const tir::Func& func, const std::vecto
   if (!kernels_.contains(text)) {
     const Target host = codegen::parse_target("cpu");
     schedule::Schedule s(unnamed);
-    topi::schedule_for_cpu(s, host);
+    if (is_compute_definition(func)) topi::schedule_for_cpu(s, host);
     kernels_.try_emplace(text, s.func(), host);
   }
   return kernels_.at(text).run(executor_, inputs);

@@ -1,8 +1,9 @@
 #include "driver/kernel.h"
 
 #include "driver/machine_code.h"
+#include "driver/sizes.h"
+#include "runtime/signature.h"
 #include "support/containers.h"
-#include "support/dtype.h"
 #include "support/error.h"
 #include "support/math.h"
 
@@ -13,12 +14,14 @@ runtime::Program program_for(const tir::Func& func, const Target& target) {
   Dumper nowhere({});
   MachineCode machine_code = generate_code({func}, target, nowhere);
   runtime::Program program{.code = std::move(machine_code.code)};
+  Sizes sizes(program.dims);
+  for (const tir::Var& dim : func.dims) sizes.declare(dim);
   std::map<std::string, runtime::Location> buffers;
   const auto add_ports = [&](const std::vector<tir::Buffer>& parameters, std::vector<runtime::Port>& ports,
                              runtime::Space space) {
     for (const tir::Buffer& buffer : parameters) {
       buffers[buffer.name()] = {space, std::ssize(ports)};
-      ports.push_back({buffer.name(), buffer.dtype(), map_to_vector(buffer.shape(), &tir::Expr::int_value)});
+      ports.push_back({buffer.name(), buffer.dtype(), sizes(buffer.shape())});
     }
   };
   add_ports(func.inputs, program.inputs, runtime::Space::input);
@@ -29,8 +32,12 @@ runtime::Program program_for(const tir::Func& func, const Target& target) {
   }
   for (const CallSequence::Call& call : machine_code.sequences[0].calls) {
     const auto args = map_to_vector(call.buffers, [&](const std::string& name) { return buffers.at(name); });
-    program.steps.emplace_back(
-        runtime::Launch{.kernel = call.symbol, .args = args, .blocks = call.blocks, .threads = call.threads});
+    program.steps.emplace_back(runtime::Launch{
+        .kernel = call.symbol,
+        .args = args,
+        .blocks = sizes(call.blocks),
+        .threads = call.threads,
+        .dims = map_to_vector(call.dims, [&](const tir::Var& dim) { return sizes.index_of(dim); })});
   }
   return program;
 }
@@ -40,24 +47,19 @@ runtime::Program program_for(const tir::Func& func, const Target& target) {
 Kernel::Kernel(const tir::Func& scheduled, const Target& target)
     : executable_(program_for(scheduled, target)) {}
 
-std::vector<Array> Kernel::run(const std::vector<Array>& inputs,
-                               const std::function<void(const Arrays&, const Arrays&)>& execute) const {
-  const std::vector<runtime::Port>& ports = executable_.program().inputs;
-  const auto fits = [](const Array& input, const runtime::Port& port) {
-    return input.dtype() == port.dtype && input.shape() == port.shape;
-  };
-  if (!std::ranges::equal(inputs, ports, fits)) {
-    fail("the kernel takes {}",
-         join(ports, [](const runtime::Port& port) { return describe_type(port.dtype, port.shape); }));
+std::vector<Array> Kernel::run(runtime::Executor& executor, const std::vector<Array>& inputs,
+                               std::vector<KernelTime>* times) const {
+  const runtime::Program& program = executable_.program();
+  if (!std::ranges::equal(inputs, program.inputs, {}, &Array::dtype, &runtime::Port::dtype)) {
+    fail("the kernel takes {}", join(describe_ports(program.inputs, program.dims),
+                                     [](const ValueInfo& input) { return describe_type(input); }));
   }
   Arrays named_inputs;
-  Arrays named_outputs;
-  for (size_t i = 0; i < inputs.size(); ++i) named_inputs[ports[i].name] = inputs[i];
-  std::vector<Array> outputs = map_to_vector(executable_.program().outputs, [&](const runtime::Port& port) {
-    return named_outputs[port.name] = Array(port.dtype, port.shape);
-  });
-  execute(named_inputs, named_outputs);
-  return outputs;
+  for (size_t i = 0; i < inputs.size(); ++i) named_inputs[program.inputs[i].name] = inputs[i];
+  Arrays outputs;
+  executor.prepare(executable_, named_inputs, outputs);
+  executor.run(times);
+  return map_to_vector(program.outputs, [&](const runtime::Port& port) { return outputs.at(port.name); });
 }
 
 }  // namespace heddle::driver

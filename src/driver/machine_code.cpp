@@ -7,6 +7,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/parallel.h"
+#include "tir/extents.h"
 #include "tir/printer.h"
 
 namespace heddle::driver {
@@ -32,8 +33,10 @@ MachineCode generate_for_cpu(const std::vector<tir::Func>& scheduled, const Targ
                      .assembly = std::move(library.assembly)};
   for (size_t i = 0; i < lowered.size(); ++i) {
     result.sequences.push_back(
-        {{{lowered[i].name, concatenate(parameter_names(lowered[i]), {cpu_workspace})}},
-         {{cpu_workspace, library.workspace_bytes[i]}}});
+        {.calls = {{.symbol = lowered[i].name,
+                    .buffers = concatenate(parameter_names(lowered[i]), {cpu_workspace}),
+                    .dims = lowered[i].dims}},
+         .workspace_bytes = {{cpu_workspace, library.workspace_bytes[i]}}});
   }
   return result;
 }
@@ -47,14 +50,15 @@ MachineCode generate_for_gpu(const std::vector<tir::Func>& scheduled, const Targ
   for (const schedule::Launches& launches : lowered) {
     CallSequence& sequence = result.sequences.emplace_back();
     for (const tir::DeviceKernel& kernel : launches.kernels) {
-      sequence.calls.push_back(
-          {kernel.func.name, parameter_names(kernel.func), kernel.blocks, kernel.threads});
+      sequence.calls.push_back({kernel.func.name,
+                                parameter_names(kernel.func),
+                                kernel.blocks,
+                                kernel.threads,
+                                {kernel.func.dims.begin() + 2, kernel.func.dims.end()}});
       kernels.push_back(kernel);
     }
-    for (const tir::Buffer& buffer : launches.workspace) {
-      sequence.workspace_bytes[buffer.name()] =
-          element_count(buffer.shape()).int_value() * static_cast<int64_t>(size_of(buffer.dtype()));
-    }
+    for (const tir::Buffer& buffer : launches.workspace)
+      sequence.workspace_bytes[buffer.name()] = most_bytes(buffer);
   }
   dump.write("lowered.tir", [&] {
     return join(kernels, [](const tir::DeviceKernel& kernel) { return tir::to_text(kernel.func); }, "\n");
@@ -81,6 +85,7 @@ Target resolve_target(const std::string& name) {
 MachineCode generate_code(const std::vector<tir::Func>& scheduled, const Target& target, Dumper& dump) {
   MachineCode result =
       target.is_gpu() ? generate_for_gpu(scheduled, target, dump) : generate_for_cpu(scheduled, target, dump);
+  for (size_t i = 0; i < scheduled.size(); ++i) result.sequences[i].dims = scheduled[i].dims;
   dump.write(target.backend == Backend::cuda ? "kernels.cu" : "kernels.ll", [&] { return result.source; });
   dump.write("kernels.s", [&] { return result.assembly; });
   return result;

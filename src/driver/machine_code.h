@@ -12,9 +12,11 @@ struct CallSequence {
   struct Call {
     std::string symbol;
     std::vector<std::string> buffers;
-    int64_t blocks = 0;
+    tir::Expr blocks = 0;
     int64_t threads = 0;
+    std::vector<tir::Var> dims;
   };
+  std::vector<tir::Var> dims;  ///< The function's.
   std::vector<Call> calls;
   std::map<std::string, int64_t>
       workspace_bytes;  ///< For the buffers that are not the function's parameters.

@@ -4,9 +4,12 @@
 #include "relay/fusion.h"
 #include "relay/passes.h"
 #include "relay/printer.h"
+#include "relay/sharding/sharding.h"
+#include "relay/state.h"
 #include "relay/verifier.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "tir/compute.h"
 #include "tir/printer.h"
 #include "topi/rules/gpu.h"
 
@@ -22,9 +25,18 @@ std::string describe_schedules(const relay::Kernels& kernels) {
   return join(kernels.distinct, describe, "\n");
 }
 
+void take_softmax_online(relay::Graph& graph, const Target& target) {
+  for (relay::Node& node : graph.nodes) {
+    for (relay::Graph& region : node.regions) take_softmax_online(region, target);
+    if (is_computed(node))
+      node.definition =
+          std::make_shared<const tir::Func>(topi::with_online_softmax(*node.definition, target));
+  }
+}
+
 }  // namespace
 
-runtime::Program build_program(relay::Graph graph, const PipelineOptions& options) {
+runtime::Program build_program(relay::Graph graph, const CompileOptions& options) {
   const Target target = resolve_target(options.target);
   Evaluator evaluate;
   Dumper dump(options.dump_dir);
@@ -34,24 +46,26 @@ runtime::Program build_program(relay::Graph graph, const PipelineOptions& option
   };
   finish_step("imported.relay");
 
+  relay::declare_state(graph, options.state);
+  relay::partition(graph, options.sharding);
+  if (graph.partition) finish_step("partitioned.relay");
+
   relay::remove_dead_code(graph);
   if (options.optimize) relay::simplify(graph, std::ref(evaluate));
+  relay::split_weights(graph);
+  relay::store_state_in_place(graph);
   separate_outputs(graph);
   finish_step("simplified.relay");
 
   if (options.optimize) relay::fuse(graph);
-  for (relay::Node& node : graph.nodes) {
-    if (options.optimize && target.is_gpu())
-      node.definition =
-          std::make_shared<const tir::Func>(topi::with_online_softmax(*node.definition, target));
-  }
+  if (options.optimize && target.is_gpu()) take_softmax_online(graph, target);
   finish_step("fused.relay");
 
   const relay::Kernels kernels =
       relay::schedule_with_layouts(graph, [&](schedule::Schedule& s, const topi::Freedoms& freedoms) {
         if (target.is_gpu()) {
           topi::schedule_for_gpu(s, target);  // Plain loops would leave it all to one thread.
-        } else if (options.optimize) {
+        } else if (options.optimize && is_compute_definition(s.func())) {
           topi::schedule_for_cpu(s, target, freedoms);
         }
       });

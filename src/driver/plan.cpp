@@ -3,137 +3,348 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "memory/offsets.h"
+#include "driver/arena.h"
+#include "driver/sizes.h"
+#include "driver/weights.h"
 #include "relay/builder.h"
-#include "relay/uses.h"
+#include "relay/printer.h"
 #include "support/containers.h"
 #include "support/error.h"
-#include "support/math.h"
-#include "tir/printer.h"
+#include "tir/extents.h"
+#include "tir/rewrite.h"
 #include "topi/rules/patterns.h"
 
 namespace heddle::driver {
 
+using relay::Graph;
+using relay::Node;
+using relay::Value;
 using relay::ValueId;
 using runtime::Location;
 using runtime::Space;
+using Locations = std::vector<Location>;
 
 namespace {
 
-int64_t bytes_of(const relay::Value& value) {
-  return tir::element_count(value.shape).int_value() * static_cast<int64_t>(size_of(value.dtype));
-}
-
-runtime::Port port_for(const std::string& name, const relay::Value& value) {
-  return {name, value.dtype, map_to_vector(value.shape, &tir::Expr::int_value)};
-}
-
-class Planner {
+/// Where the values of one graph or region are, as its nodes are planned.
+class Scope {
  public:
-  Planner(relay::Graph& graph, Evaluator& evaluate)
-      : graph_(graph), evaluate_(evaluate), uses_left_(relay::count_uses(graph)) {
-    for (const ValueId input : graph.inputs) {
-      locations_[input] = {Space::input, std::ssize(program_.inputs)};
-      program_.inputs.push_back(port_for(graph.values[input].name, graph.values[input]));
+  /// The graph may overwrite an input that is where one of its outputs must end up.
+  Scope(const Graph& graph, const Locations& inputs, const Locations& outputs)
+      : graph(graph), last_reader_(graph.values.size(), -1) {
+    for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+      for (const ValueId input : graph.nodes[node].inputs) last_reader_[input] = node;
     }
-    for (const relay::Output& output : graph.outputs) {
-      locations_[output.value] = {Space::output, std::ssize(program_.outputs)};
-      program_.outputs.push_back(port_for(output.name, graph.values[output.value]));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      last_reader_[graph.outputs[i].value] = INT32_MAX;
+      destinations_[graph.outputs[i].value] = outputs[i];
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      put(graph.inputs[i], inputs[i]);
+      if (!contains(outputs, inputs[i])) borrowed_.insert(graph.inputs[i]);
     }
   }
 
-  /// The launches of one node count as one step in the lifetimes.
-  void add_node(const relay::Node& node, const schedule::Schedule& kernel, const CallSequence& sequence) {
-    runtime::Launch launch;
+  Location operator[](ValueId value) const { return locations_.at(value); }
+
+  void put(ValueId value, Location location) {
+    locations_[value] = location;
+    int& busy_until = busy_until_.try_emplace(location, -1).first->second;
+    busy_until = std::max(busy_until, last_reader_[value]);
+  }
+
+  /// Where an output belongs, if nothing that is there is still needed by the time of `node`.
+  std::optional<Location> free_destination(ValueId value, int node) const {
+    const auto destination = destinations_.find(value);
+    if (destination == destinations_.end()) return std::nullopt;
+    const auto busy = busy_until_.find(destination->second);
+    return busy == busy_until_.end() || busy->second < node ? std::optional(destination->second)
+                                                            : std::nullopt;
+  }
+
+  bool may_overwrite(ValueId value, int node) const {
+    return !graph.values[value].constant && !borrowed_.contains(value) && last_reader_[value] == node &&
+           std::ranges::count(graph.nodes[node].inputs, value) == 1;
+  }
+
+  const Graph& graph;
+
+ private:
+  std::vector<int> last_reader_;
+  std::unordered_map<ValueId, Location> locations_;
+  std::unordered_map<ValueId, Location> destinations_;
+  std::unordered_set<ValueId> borrowed_;
+  std::map<Location, int> busy_until_;
+};
+
+class Planner {
+ public:
+  Planner(Graph& graph, const relay::Kernels& kernels, const std::vector<CallSequence>& sequences,
+          Evaluator& evaluate)
+      : graph_(graph), kernels_(kernels), sequences_(sequences), weights_(graph, program_, evaluate) {}
+
+  runtime::Program plan() {
+    declare_dims();
+    const Locations inputs = map_to_vector(graph_.inputs, [&](ValueId input) {
+      return add_port(graph_.values[input].name, input, &relay::State::input, program_.inputs, Space::input);
+    });
+    int64_t returned = 0;
+    const Locations outputs = map_to_vector(graph_.outputs, [&](const relay::Output& output) {
+      const std::optional<Location> state = state_named(output.name, &relay::State::output);
+      return state ? *state : Location{Space::output, returned++};
+    });
+    add_graph(graph_, inputs, outputs);
+    // Their shapes may name extents that were measured on the way.
+    for (const relay::Output& output : graph_.outputs)
+      add_port(output.name, output.value, &relay::State::output, program_.outputs, Space::output);
+    place_in_arena(program_, buffer_bytes_);
+    return std::move(program_);
+  }
+
+ private:
+  void declare_dims() {
+    const auto declare = [&](const tir::Shape& shape) {
+      for (const tir::Expr& extent : shape) {
+        if (extent->op == tir::Op::variable) sizes_.declare(extent);
+      }
+    };
+    for (const ValueId input : graph_.inputs) declare(graph_.values[input].shape);
+    for (const relay::State& state : graph_.states) declare(state.shape);
+    if (const auto& partition = graph_.partition)
+      program_.partition = {partition->ranks, sizes_.declare(partition->rank), partition->mesh,
+                            partition->shardings};
+    program_.states.resize(graph_.states.size());
+  }
+
+  std::optional<Location> state_named(const std::string& name, std::string relay::State::* side) const {
+    const auto state = std::ranges::find(graph_.states, name, side);
+    if (state == graph_.states.end()) return std::nullopt;
+    return Location{Space::state, state - graph_.states.begin()};
+  }
+
+  Location add_port(const std::string& name, ValueId id, std::string relay::State::* side,
+                    std::vector<runtime::Port>& ports, Space space) {
+    const Value& value = graph_.values[id];
+    const int64_t bytes = tir::most_bytes(value.dtype, value.shape);
+    const std::optional<Location> location = state_named(name, side);
+    if (!location) {
+      ports.push_back({name, value.dtype, sizes_(value.shape), bytes});
+      return {space, std::ssize(ports) - 1};
+    }
+    const relay::State& declared = graph_.states[location->position];
+    runtime::State& state = program_.states[location->position];
+    if (space == Space::output) {
+      state.output = {name, value.dtype, sizes_(declared.next_shape), bytes};
+      return *location;
+    }
+    state = {.input = {name, value.dtype, sizes_(declared.shape), bytes},
+             .capacity = map_to_vector(value.shape, &tir::Expr::int_value)};
+    if (declared.initial) {
+      state.initial_weight = std::ssize(program_.weights);
+      program_.weights.push_back(*declared.initial);
+    }
+    return *location;
+  }
+
+  void add_graph(const Graph& graph, const Locations& inputs, const Locations& outputs) {
+    Scope scope(graph, inputs, outputs);
+    for (int node = 0; node < std::ssize(graph.nodes); ++node)
+      std::visit([&](const auto& action) { add(action, scope, node); }, graph.nodes[node].action);
+
+    std::vector<runtime::Copy> copies;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Value& value = graph.values[graph.outputs[i].value];
+      Location source = scope[graph.outputs[i].value];
+      if (source == outputs[i]) continue;
+      if (contains(outputs, source))
+        source = copy(value, source, new_buffer(value));  // Or another copy could spoil it.
+      copies.push_back({source, outputs[i], bytes_of(value)});
+    }
+    program_.steps.insert(program_.steps.end(), copies.begin(), copies.end());
+  }
+
+  void add(const relay::Kernel& /*kernel*/, Scope& scope, int at) {
+    const Locations inputs = inputs_of(scope, at);
+    add_launches(scope.graph.nodes[at], concatenate(inputs, place_results(scope, at)));
+  }
+
+  void add(const relay::Update& /*update*/, Scope& scope, int at) {
+    const Node& node = scope.graph.nodes[at];
+    const Locations inputs = inputs_of(scope, at);
+    add_launches(
+        node,
+        concatenate(inputs, {take_over(scope, at, node.inputs.size() - 1, inputs.back(), node.outputs[0])}));
+  }
+
+  void add(const relay::Branch& /*branch*/, Scope& scope, int at) {
+    const Node& node = scope.graph.nodes[at];
+    Locations inputs = inputs_of(scope, at);
+    const Locations results = place_results(scope, at);
+    const size_t to_else = add_jump(measure_condition(inputs[0]));
+    inputs.erase(inputs.begin());
+    add_graph(node.regions[0], inputs, results);
+    const size_t to_end = add_jump(0);
+    land(to_else);
+    add_graph(node.regions[1], inputs, results);
+    land(to_end);
+  }
+
+  void add(const relay::Loop& loop, Scope& scope, int at) {
+    const Node& node = scope.graph.nodes[at];
+    Locations inputs = inputs_of(scope, at);
+    Locations carried;
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      carried.push_back(inputs[i] = take_over(scope, at, i, inputs[i], node.outputs[i]));
+    const int64_t counter = sizes_.declare(loop.iteration);
+    program_.steps.emplace_back(runtime::Assign{counter, 0});
+    const int64_t start = std::ssize(program_.steps);
+    std::vector exits{add_jump(sizes_(loop.iteration < loop.trips))};
+    if (loop.is_conditional) exits.push_back(add_jump(measure_condition(carried[0])));
+    add_graph(node.regions[0], inputs, carried);
+    program_.steps.emplace_back(runtime::Assign{counter, sizes_(loop.iteration + 1)});
+    program_.steps.emplace_back(runtime::Jump{0, start});
+    for (const size_t exit : exits) land(exit);
+  }
+
+  void add(const relay::Measure& measure, Scope& scope, int at) {
+    program_.steps.emplace_back(
+        runtime::Measure{inputs_of(scope, at)[0], DType::i64, sizes_.declare(measure.dim)});
+  }
+
+  void add(const relay::Require& require, Scope& /*scope*/, int /*at*/) {
+    program_.steps.emplace_back(runtime::Require{sizes_(require.condition), require.message});
+  }
+
+  void add(const Collective& collective, Scope& scope, int at) {
+    const Node& node = scope.graph.nodes[at];
+    const Value& operand = scope.graph.values[node.inputs[0]];
+    const Location from = inputs_of(scope, at)[0];
+    program_.steps.emplace_back(runtime::Exchange{
+        collective, from, place_results(scope, at)[0], operand.dtype, sizes_(element_count(operand.shape)),
+        tir::most_bytes(operand.dtype, scope.graph.values[node.outputs[0]].shape)});
+  }
+
+  Locations inputs_of(const Scope& scope, int at) {
+    const Node& node = scope.graph.nodes[at];
+    Locations locations;
+    for (const ValueId input : node.inputs) {
+      const Value& value = scope.graph.values[input];
+      const tir::Layout layout = value.constant && node.definition
+                                     ? kernels_.distinct[kernels_.of_node.at(&node)].layout_of(
+                                           node.definition->inputs[locations.size()].name())
+                                     : tir::Layout();
+      locations.push_back(value.constant ? weights_.use(value, layout) : scope[input]);
+    }
+    return locations;
+  }
+
+  Location place(Scope& scope, int at, ValueId value) {
+    const std::optional<Location> destination = scope.free_destination(value, at);
+    scope.put(value, destination ? *destination : new_buffer(scope.graph.values[value]));
+    return scope[value];
+  }
+
+  Locations place_results(Scope& scope, int at) {
+    return map_to_vector(scope.graph.nodes[at].outputs,
+                         [&](ValueId output) { return place(scope, at, output); });
+  }
+
+  /// Places a result that starts with the contents of one of the node's inputs, which is at `source`.
+  Location take_over(Scope& scope, int at, size_t input, Location source, ValueId result) {
+    if (!scope.may_overwrite(scope.graph.nodes[at].inputs[input], at))
+      return copy(scope.graph.values[result], source, place(scope, at, result));
+    scope.put(result, source);
+    return source;
+  }
+
+  void add_launches(const Node& node, const Locations& parameter_locations) {
+    const CallSequence& sequence = sequences_[kernels_.of_node.at(&node)];
     std::map<std::string, Location> buffers;
     std::map<std::string, int64_t> bytes = sequence.workspace_bytes;
-    for (const auto& [name, size] : sequence.workspace_bytes) buffers[name] = new_arena_buffer(size);
-    const std::vector<ValueId> values = concatenate(node.inputs, node.outputs);
+    for (const auto& [name, size] : sequence.workspace_bytes) buffers[name] = new_buffer(size);
     const std::vector<tir::Buffer> parameters =
         concatenate(node.definition->inputs, node.definition->outputs);
-    for (size_t i = 0; i < values.size(); ++i) {
-      const std::string& name = parameters[i].name();
-      const bool is_weight = graph_.values[values[i]].constant.has_value();
-      buffers[name] = is_weight ? weight(values[i], kernel.layout_of(name)) : touch(values[i]);
-      bytes[name] = bytes_of(graph_.values[values[i]]);
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      buffers[parameters[i].name()] = parameter_locations[i];
+      bytes[parameters[i].name()] = most_bytes(parameters[i]);
     }
+    // Nodes that share a kernel may call it with different symbols.
+    const tir::Substitution own_dims = pair_up(sequence.dims, node.definition->dims);
 
-    std::vector<std::string> indexing;
-    for (const relay::Origin& origin : node.origins) {
-      push_unique(launch.nodes, origin.name);
-      if (origin.checks_indices) push_unique(indexing, fmt::format("{} \"{}\"", origin.op, origin.name));
-    }
-    launch.indexing_nodes = join(indexing, std::identity(), " or ");
-
+    runtime::Launch launch = launch_named_after(node);
     for (const CallSequence::Call& call : sequence.calls) {
       launch.kernel = call.symbol;
       launch.args = map_to_vector(call.buffers, [&](const std::string& name) { return buffers.at(name); });
-      launch.blocks = call.blocks;
+      launch.dims = map_to_vector(substitute(call.dims, own_dims),
+                                  [&](const tir::Var& dim) { return sizes_.index_of(dim); });
+      launch.blocks = sizes_(substitute(call.blocks, own_dims));
       launch.threads = call.threads;
       launch.flops = &call == &sequence.calls.back() ? topi::count_flops(*node.definition) : 0;
       launch.bytes = 0;
       for (const std::string& name : call.buffers) launch.bytes += bytes.at(name);
       program_.steps.emplace_back(launch);
     }
-    ++now_;
   }
 
-  runtime::Program finish() {
-    const std::vector<int64_t> offsets = memory::plan_offsets(lifetimes_);
-    for (runtime::Step& step : program_.steps) {
-      for (Location& arg : std::get<runtime::Launch>(step).args) {
-        if (arg.space == Space::arena) arg.position = offsets[arg.position];
-      }
+  static runtime::Launch launch_named_after(const Node& node) {
+    runtime::Launch launch;
+    std::vector<std::string> indexing;
+    for (const relay::Origin& origin : node.origins) {
+      push_unique(launch.nodes, origin.name);
+      if (!origin.module.empty()) push_unique(launch.modules, origin.module);
+      if (origin.checks_indices) push_unique(indexing, describe(origin));
     }
-    for (size_t i = 0; i < offsets.size(); ++i)
-      program_.arena_bytes = std::max(program_.arena_bytes, offsets[i] + lifetimes_[i].size);
-    program_.arena_lower_bound_bytes = memory::lower_bound_bytes(lifetimes_);
-    return std::move(program_);
+    launch.indexing_nodes = join(indexing, std::identity(), " or ");
+    return launch;
   }
 
- private:
-  /// Until `finish`, its position is an index into `lifetimes_`.
-  Location new_arena_buffer(int64_t bytes) {
-    lifetimes_.push_back({now_, now_ + 1, round_up(bytes, buffer_alignment)});
-    return {Space::arena, std::ssize(lifetimes_) - 1};
+  Location new_buffer(int64_t bytes) {
+    buffer_bytes_.push_back(bytes);
+    return {Space::arena, std::ssize(buffer_bytes_) - 1};
+  }
+  Location new_buffer(const Value& value) { return new_buffer(tir::most_bytes(value.dtype, value.shape)); }
+
+  runtime::Size bytes_of(const Value& value) const {
+    return sizes_(element_count(value.shape) * static_cast<int64_t>(size_of(value.dtype)));
   }
 
-  Location touch(ValueId value) {
-    if (!locations_.contains(value)) locations_[value] = new_arena_buffer(bytes_of(graph_.values[value]));
-    const Location location = locations_.at(value);
-    if (location.space == Space::arena) lifetimes_[location.position].end = now_ + 1;
-    return location;
+  Location copy(const Value& value, Location from, Location to) {
+    program_.steps.emplace_back(runtime::Copy{from, to, bytes_of(value)});
+    return to;
   }
 
-  /// Kernels that want a weight in the same layout share it.
-  Location weight(ValueId id, const tir::Layout& layout) {
-    relay::Value& value = graph_.values[id];
-    const auto [entry, is_new] =
-        weights_.try_emplace({id, tir::to_text(layout)}, std::ssize(program_.weights));
-    if (is_new)
-      program_.weights.push_back(
-          layout.empty()
-              ? *value.constant
-              : evaluate_(tir::make_packing(value.dtype, value.shape, layout), {*value.constant})[0]);
-    if (--uses_left_[id] == 0) value.constant = Array();
-    return {Space::weight, entry->second};
+  runtime::Size measure_condition(Location condition) {
+    const int64_t dim = sizes_.declare(tir::make_dim("condition", {0, UINT8_MAX}));
+    program_.steps.emplace_back(runtime::Measure{condition, DType::boolean, dim});
+    return runtime::Size::dim(dim);
   }
 
-  relay::Graph& graph_;
-  Evaluator& evaluate_;
-  std::vector<int> uses_left_;
+  /// Adds a jump forwards, for `land` to finish.
+  size_t add_jump(runtime::Size unless) {
+    program_.steps.emplace_back(runtime::Jump{std::move(unless)});
+    return program_.steps.size() - 1;
+  }
+  void land(size_t jump) {
+    std::get<runtime::Jump>(program_.steps[jump]).target = std::ssize(program_.steps);
+  }
+
+  const Graph& graph_;
+  const relay::Kernels& kernels_;
+  const std::vector<CallSequence>& sequences_;
   runtime::Program program_;
-  int64_t now_ = 0;
-  std::unordered_map<ValueId, Location> locations_;
-  std::map<std::pair<ValueId, std::string>, int64_t> weights_;
-  std::vector<memory::Lifetime> lifetimes_;
+  Sizes sizes_{program_.dims};
+  Weights weights_;
+  std::vector<int64_t> buffer_bytes_;
 };
 
 }  // namespace
 
-void separate_outputs(relay::Graph& graph) {
+void separate_outputs(Graph& graph) {
   std::unordered_set<ValueId> unclaimed;
-  for (const relay::Node& node : graph.nodes) unclaimed.insert(node.outputs.begin(), node.outputs.end());
+  for (Node& node : graph.nodes) {
+    for (Graph& region : node.regions) separate_outputs(region);
+    unclaimed.insert(node.outputs.begin(), node.outputs.end());
+  }
   for (relay::Output& output : graph.outputs) {
     if (unclaimed.erase(output.value) != 0) continue;
     // A function whose result is its input copies it.
@@ -143,12 +354,9 @@ void separate_outputs(relay::Graph& graph) {
   }
 }
 
-runtime::Program plan_program(relay::Graph& graph, const relay::Kernels& kernels,
+runtime::Program plan_program(Graph& graph, const relay::Kernels& kernels,
                               const std::vector<CallSequence>& sequences, Evaluator& evaluate) {
-  Planner planner(graph, evaluate);
-  for (size_t i = 0; i < graph.nodes.size(); ++i)
-    planner.add_node(graph.nodes[i], kernels.distinct[kernels.of_node[i]], sequences[kernels.of_node[i]]);
-  return planner.finish();
+  return Planner(graph, kernels, sequences, evaluate).plan();
 }
 
 }  // namespace heddle::driver

@@ -28,7 +28,11 @@ ShapeBindings::ShapeBindings(std::span<const importer::DeclaredValue> inputs, co
     for (const Dim& dim : inputs_.back().shape.value_or(std::vector<Dim>())) equate(unnamed, dim, input.name);
   }
   for (const auto& [name, shape] : options.shapes) apply_shape(name, shape);
-  for (const auto& [name, size] : options.dims) apply_dim(name, size);
+  for (const auto& [name, range] : options.dims) {
+    if (range.min != range.max)
+      fail("dimension \"{}\" is given a range, which is not supported yet; give one size", name);
+    apply_dim(name, range.min);
+  }
   for (ValueInfo& input : inputs_) input = resolve(std::move(input));
 }
 

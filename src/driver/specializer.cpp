@@ -37,14 +37,17 @@ std::string in_quotes(const std::string& name) { return '"' + name + '"'; }
 
 }  // namespace
 
-Specializer::Specializer(importer::Model model, const ShapeBindings& bindings,
-                         std::vector<std::string> outputs, PipelineOptions options)
-    : model_(std::move(model)),
-      shape_deciding_inputs_(model_.shape_deciding_inputs()),
-      requested_outputs_(std::move(outputs)),
+Specializer::Specializer(Source source, const ShapeBindings& bindings, CompileOptions options)
+    : source_(std::move(source)),
+      shape_deciding_inputs_(source_.model.shape_deciding_inputs()),
       options_(std::move(options)),
       inputs_(bindings.inputs()),
-      outputs_(describe_outputs(model_, bindings, requested_outputs_)) {}
+      outputs_(describe_outputs(source_.model, bindings, options_.outputs)) {
+  for (const auto& [axis, size] : options_.sharding.mesh) partition_.ranks *= size;
+  partition_.mesh = join(
+      options_.sharding.mesh, [](const auto& axis) { return fmt::format("{}={}", axis.first, axis.second); },
+      ",");
+}
 
 const runtime::Executable& Specializer::executable_for(const Arrays& inputs) const {
   const Key key = key_of(inputs);
@@ -77,11 +80,11 @@ const runtime::Executable* Specializer::find(const Key& key) const {
 }
 
 runtime::Program Specializer::build_for(const Arrays& inputs) const {
-  importer::ImportOptions import{.outputs = requested_outputs_};
+  importer::ImportOptions import{.outputs = options_.outputs};
   for (const auto& [name, array] : inputs) import.shapes[name] = array.shape();
   // These may end up among the program's weights, and the caller's arrays last only for this run.
   for (const std::string& name : shape_deciding_inputs_) import.values[name] = copy_of(inputs.at(name));
-  runtime::Program program = build_program(model_.to_graph(import), options_);
+  runtime::Program program = build_program(source_.to_graph(import), options_);
   share_weights_with_earlier_programs(program);
   return program;
 }

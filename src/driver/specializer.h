@@ -8,7 +8,7 @@
 
 #include "driver/pipeline.h"
 #include "driver/shape_bindings.h"
-#include "importer/model.h"
+#include "driver/source.h"
 #include "runtime/fork_safe_mutex.h"
 #include "runtime/program_source.h"
 
@@ -17,12 +17,14 @@ namespace heddle::driver {
 /// The programs of a model with open shapes: one is compiled for each new set of input shapes, and kept.
 class Specializer final : public runtime::ProgramSource {
  public:
-  Specializer(importer::Model model, const ShapeBindings& bindings, std::vector<std::string> outputs,
-              PipelineOptions options);
+  Specializer(Source source, const ShapeBindings& bindings, CompileOptions options);
 
   const std::string& target() const override { return options_.target; }
   const std::vector<ValueInfo>& inputs() const override { return inputs_; }
   const std::vector<ValueInfo>& outputs() const override { return outputs_; }
+  const std::vector<ValueInfo>& state() const override { return state_; }
+  const runtime::Partition& partition() const override { return partition_; }
+  bool specializes() const override { return true; }
   const runtime::Executable& executable_for(const Arrays& inputs) const override;
   const runtime::Executable& executable_to_describe() const override;
   const runtime::Executable& executable_to_save() const override;
@@ -44,12 +46,13 @@ class Specializer final : public runtime::ProgramSource {
   void share_weights_with_earlier_programs(runtime::Program& program) const;
   std::string what_is_open() const;
 
-  importer::Model model_;
+  Source source_;
   std::vector<std::string> shape_deciding_inputs_;
-  std::vector<std::string> requested_outputs_;
-  PipelineOptions options_;
+  CompileOptions options_;
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> outputs_;
+  std::vector<ValueInfo> state_;
+  runtime::Partition partition_;
 
   /// Held while compiling, so that callers who want the same program wait for one build.
   mutable runtime::ForkSafeMutex building_;

@@ -71,6 +71,10 @@ class EmulatedDriver final : public runtime::gpu::Driver {
     enqueue(stream, [=, this] { memory_.read(from, {static_cast<std::byte*>(to), bytes}); });
   }
 
+  void copy_on_device(Address to, Address from, size_t bytes, Stream stream) override {
+    enqueue(stream, [=, this] { memory_.copy(to, from, static_cast<int64_t>(bytes)); });
+  }
+
   void fill_with_zeros(Address to, size_t bytes, Stream stream) override {
     enqueue(stream, [=, this] { memory_.fill(to, static_cast<int64_t>(bytes), std::byte{0}); });
   }

@@ -56,6 +56,15 @@ void Memory::read(uint64_t address, std::span<std::byte> target) {
   std::copy_n(storage->data() + offset, target.size(), target.data());
 }
 
+void Memory::copy(uint64_t to, uint64_t from, int64_t bytes) {
+  const auto [source, source_offset] = locate(from, bytes);
+  const auto [target, target_offset] = locate(to, bytes);
+  target->write(target_offset, {source->data() + source_offset, static_cast<size_t>(bytes)});
+  for (int64_t i = 0; i < bytes; ++i) {
+    if (source->unwritten_bytes(source_offset + i, 1) != 0) target->set_written(target_offset + i, 1, false);
+  }
+}
+
 void Memory::fill(uint64_t address, int64_t bytes, std::byte value) {
   const auto [storage, offset] = locate(address, bytes);
   std::fill_n(storage->data() + offset, bytes, value);

@@ -52,6 +52,8 @@ class Memory {
   /// These fail unless one allocation holds the whole range.
   void write(uint64_t address, std::span<const std::byte> source);
   void read(uint64_t address, std::span<std::byte> target);
+  /// What was uninitialised stays so.
+  void copy(uint64_t to, uint64_t from, int64_t bytes);
   void fill(uint64_t address, int64_t bytes, std::byte value);
   /// Makes the range count as uninitialised again.
   void forget(uint64_t address, int64_t bytes);

@@ -1,1 +1,1 @@
-heddle_library(memory SOURCES occupancy.cpp offsets.cpp USES support)
+heddle_library(memory USES support)

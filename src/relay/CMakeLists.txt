@@ -1,6 +1,1 @@
-heddle_library(relay
-  SOURCES builder.cpp printer.cpp uses.cpp verifier.cpp
-          common_subexpressions.cpp dead_code.cpp fold_batch_norms.cpp fold_constants.cpp identities.cpp
-          literals.cpp simplify.cpp
-          fusion.cpp layouts.cpp
-  USES topi)
+heddle_library(relay USES topi)

@@ -32,6 +32,7 @@ void remove_common_subexpressions(Graph& graph) {
   merge_small_constants(graph);
   std::unordered_map<std::string, std::vector<ValueId>> results;
   bypass_nodes(graph, [&](const Node& node) -> Bypass {
+    if (!node.as<Kernel>()) return std::nullopt;
     const auto [entry, is_new] =
         results.try_emplace(join(node.inputs) + to_text(*node.definition), node.outputs);
     return is_new ? Bypass() : entry->second;

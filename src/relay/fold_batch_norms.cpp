@@ -100,7 +100,7 @@ void fold_batch_norms(Graph& graph) {
   }
   std::vector<bool> is_folded(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
-    const auto norm = norm_of.find(nodes[i].outputs[0]);
+    const auto norm = nodes[i].outputs.empty() ? norm_of.end() : norm_of.find(nodes[i].outputs[0]);
     if (norm != norm_of.end() && offers(graph, nodes[i], attribute::weight_channel_axis)) {
       Folder(graph, nodes[i], *norm->second).append();
       is_folded[norm->second - nodes.data()] = true;

@@ -26,6 +26,7 @@ double bytes_of(const std::vector<tir::Buffer>& buffers) {
 
 /// The node's inputs, if it is to be folded.
 std::optional<std::vector<Array>> foldable_inputs(const Graph& graph, const Node& node) {
+  if (!node.as<Kernel>()) return std::nullopt;
   const tir::Func& func = *node.definition;
   std::vector<Array> inputs;
   for (const ValueId input : node.inputs) {

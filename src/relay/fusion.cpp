@@ -36,14 +36,14 @@ struct NodeInfo {
       loads;  ///< For a view or elementwise node, what it reads from its inputs in terms of `axes`.
 };
 
-NodeInfo classify(const Func& definition) {
+NodeInfo classify(const Node& node) {
+  if (node.outputs.size() != 1 || !is_computed(node)) return {};
+  const Func& definition = *node.definition;
   const std::vector<const Block*> blocks = blocks_in(definition.body);
   const auto any_block = [&](auto test) {
     return std::ranges::any_of(blocks, [&](const Block* block) { return test(*block); });
   };
-  if (definition.outputs.size() != 1 ||
-      any_block([](const Block& b) { return !axes_of(b, IterKind::opaque).empty(); }))
-    return {};
+
   NodeInfo info{.axes = axes_of(*blocks.back(), IterKind::spatial)};
   if (any_block([](const Block& b) { return b.combiner.has_value(); })) {
     info.kind = any_block([](const Block& b) { return topi::match_contraction(b) || topi::slides_window(b); })
@@ -86,7 +86,7 @@ class Fuser {
         escapes_(graph.values.size()),
         groups_of_(graph.nodes.size()) {
     for (size_t node = 0; node < graph.nodes.size(); ++node) {
-      infos_.push_back(classify(*graph.nodes[node].definition));
+      infos_.push_back(classify(graph.nodes[node]));
       for (const ValueId input : graph.nodes[node].inputs) users_[input].insert(node);
     }
     for (const Output& output : graph.outputs) escapes_[output.value] = true;
@@ -248,6 +248,11 @@ class Fuser {
 
 }  // namespace
 
-void fuse(Graph& graph) { graph.nodes = Fuser(graph).merged_nodes(); }
+void fuse(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    for (Graph& region : node.regions) fuse(region);
+  }
+  graph.nodes = Fuser(graph).merged_nodes();
+}
 
 }  // namespace heddle::relay

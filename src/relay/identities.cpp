@@ -23,6 +23,7 @@ Expr without_neutral_operand(const Expr& expr) {
 }
 
 Bypass copied_input(const Node& node) {
+  if (!is_computed(node)) return std::nullopt;
   const tir::Func& func = *node.definition;
   const std::vector<const tir::Block*> blocks = blocks_in(func.body);
   if (blocks.size() != 1 || blocks[0]->combiner || blocks[0]->assignments.size() != 1) return std::nullopt;

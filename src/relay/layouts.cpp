@@ -1,6 +1,5 @@
 #include "relay/layouts.h"
 
-#include <unordered_map>
 #include <unordered_set>
 
 #include "support/error.h"
@@ -11,46 +10,85 @@ namespace {
 
 constexpr size_t max_name_length = 40;
 
-}  // namespace
-
-Kernels schedule_with_layouts(const Graph& graph, const ScheduleRule& rule) {
-  std::unordered_set<ValueId> returned;
-  for (const Output& output : graph.outputs) returned.insert(output.value);
-  std::vector<tir::Layout> layouts(graph.values.size());
-  std::unordered_map<std::string, size_t> kernel_by_text;
-  Kernels kernels;
-
+/// Only a compute definition can be scheduled for another layout.
+std::unordered_set<ValueId> row_major_values(const Graph& graph) {
+  std::unordered_set<ValueId> values;
+  for (const Output& output : graph.outputs) values.insert(output.value);
   for (const Node& node : graph.nodes) {
+    if (!is_computed(node)) values.insert(node.inputs.begin(), node.inputs.end());
+  }
+  return values;
+}
+
+topi::Freedoms freedoms_of(const Graph& graph, const Node& node,
+                           const std::unordered_set<ValueId>& row_major) {
+  topi::Freedoms freedoms;
+  if (!is_computed(node)) return freedoms;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (graph.values[node.inputs[i]].constant)
+      freedoms.constant_inputs.push_back(node.definition->inputs[i].name());
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (!row_major.contains(node.outputs[i]))
+      freedoms.internal_outputs.push_back(node.definition->outputs[i].name());
+  }
+  return freedoms;
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(const ScheduleRule& rule) : rule_(rule) {}
+
+  void add(const Graph& graph) {
+    const std::unordered_set<ValueId> row_major = row_major_values(graph);
+    std::vector<tir::Layout> layouts(graph.values.size());
+    for (const Node& node : graph.nodes) {
+      for (const Graph& region : node.regions) add(region);
+      if (!node.definition) continue;
+      const size_t kernel = kernels_.of_node[&node] =
+          kernel_for(node, freedoms_of(graph, node, row_major), layouts);
+      for (size_t i = 0; i < node.outputs.size(); ++i)
+        layouts[node.outputs[i]] = kernels_.distinct[kernel].layout_of(node.definition->outputs[i].name());
+    }
+  }
+
+  Kernels take() { return std::move(kernels_); }
+
+ private:
+  size_t kernel_for(const Node& node, const topi::Freedoms& freedoms,
+                    const std::vector<tir::Layout>& layouts) {
     tir::Func func = *node.definition;
     func.name = "kernel";
-    topi::Freedoms freedoms;
     std::string text = tir::to_text(func);
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (graph.values[node.inputs[i]].constant) freedoms.constant_inputs.push_back(func.inputs[i].name());
-      text += tir::to_text(layouts[node.inputs[i]]) + "\n";
-    }
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (!returned.contains(node.outputs[i])) freedoms.internal_outputs.push_back(func.outputs[i].name());
-    }
+    for (const ValueId input : node.inputs) text += tir::to_text(layouts[input]) + "\n";
     text += fmt::format("constant {}\ninternal {}", join(freedoms.constant_inputs),
                         join(freedoms.internal_outputs));
 
-    const auto [entry, is_new] = kernel_by_text.try_emplace(text, kernels.distinct.size());
+    const auto [entry, is_new] = kernel_by_text_.try_emplace(text, kernels_.distinct.size());
     if (is_new) {
       // The number also keeps the symbol apart from those of libm.
       func.name = fmt::format("{}_{}", NameSupply().fresh(node.op.substr(0, max_name_length)), entry->second);
-      schedule::Schedule& s = kernels.distinct.emplace_back(func);
+      schedule::Schedule& s = kernels_.distinct.emplace_back(func);
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         for (const tir::IndexMap& map : layouts[node.inputs[i]])
           s.transform_layout(func.inputs[i].name(), map);
       }
-      rule(s, freedoms);
+      rule_(s, freedoms);
     }
-    kernels.of_node.push_back(entry->second);
-    for (size_t i = 0; i < node.outputs.size(); ++i)
-      layouts[node.outputs[i]] = kernels.distinct[entry->second].layout_of(func.outputs[i].name());
+    return entry->second;
   }
-  return kernels;
+
+  const ScheduleRule& rule_;
+  std::unordered_map<std::string, size_t> kernel_by_text_;
+  Kernels kernels_;
+};
+
+}  // namespace
+
+Kernels schedule_with_layouts(const Graph& graph, const ScheduleRule& rule) {
+  Scheduler scheduler(rule);
+  scheduler.add(graph);
+  return scheduler.take();
 }
 
 }  // namespace heddle::relay

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "relay/graph.h"
 #include "topi/rules/cpu.h"
 
@@ -10,7 +12,7 @@ using ScheduleRule = std::function<void(schedule::Schedule&, const topi::Freedom
 
 struct Kernels {
   std::vector<schedule::Schedule> distinct;
-  std::vector<size_t> of_node;
+  std::unordered_map<const Node*, size_t> of_node;  ///< For those with a definition, in regions too.
 };
 
 /// Gives each node a scheduled kernel, and with it each value a layout. A kernel stores its result however

@@ -41,7 +41,9 @@ void inline_literals(const Graph& graph, Node& node) {
 }  // namespace
 
 void inline_literals(Graph& graph) {
-  for (Node& node : graph.nodes) inline_literals(graph, node);
+  for (Node& node : graph.nodes) {
+    if (is_computed(node)) inline_literals(graph, node);
+  }
 }
 
 }  // namespace heddle::relay

@@ -1,5 +1,6 @@
 #include "relay/printer.h"
 
+#include <sstream>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -39,6 +40,8 @@ class Printer {
       declare_if_constant(output.value);
       line(fmt::format("output \"{}\" = {}", output.name, name(output.value)));
     }
+    for (const State& state : graph_.states)
+      line(fmt::format(R"(state "{}" feeds "{}")", state.output, state.input));
     return "graph {\n" + body_ + "}\n";
   }
 
@@ -52,8 +55,16 @@ class Printer {
     for (const auto& [key, value] : node.attributes)
       arguments.push_back(key + "=" + std::visit(AttributeText(), value));
     const std::string results = join(node.outputs, [&](ValueId output) { return declaration(output); });
-    line(fmt::format("{} = {}({}){}", results, node.op, join(arguments),
+    if (const auto* loop = node.as<Loop>())
+      arguments.push_back(to_text(loop->iteration) + " in " + to_text(loop->trips));
+    if (const auto* measure = node.as<Measure>()) arguments.push_back("as " + to_text(measure->dim));
+    if (const auto* require = node.as<Require>()) arguments.push_back(to_text(require->condition));
+    line(fmt::format("{}{}({}){}", results.empty() ? "" : results + " = ", node.op, join(arguments),
                      node.origins.empty() ? "" : "  # " + describe(node)));
+    for (const Graph& region : node.regions) {
+      std::istringstream text(to_text(region));
+      for (std::string inner; getline(text, inner);) line("  " + inner);
+    }
   }
 
   void declare_if_constant(ValueId id) {
@@ -87,7 +98,12 @@ std::string to_text(const Graph& graph) { return Printer(graph).print(); }
 
 std::string describe(const Node& node) {
   if (node.origins.empty()) return node.op;
-  return join(node.origins, [](const Origin& origin) { return origin.op + " \"" + origin.name + '"'; });
+  return join(node.origins, [](const Origin& origin) { return describe(origin); });
+}
+
+std::string describe(const Origin& origin) {
+  return fmt::format("{} \"{}\"{}", origin.op, origin.name,
+                     origin.module.empty() ? "" : " in " + origin.module);
 }
 
 }  // namespace heddle::relay

@@ -9,5 +9,6 @@ std::string to_text(const Graph& graph);
 
 /// `MatMul "encoder/proj"`: how errors name a node.
 std::string describe(const Node& node);
+std::string describe(const Origin& origin);
 
 }  // namespace heddle::relay

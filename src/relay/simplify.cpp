@@ -5,6 +5,9 @@ namespace heddle::relay {
 void simplify(Graph& graph, const Evaluator& evaluate) {
   // Before folding, so that no weight is copied, or transformed twice.
   remove_dead_code(graph);
+  for (Node& node : graph.nodes) {
+    for (Graph& region : node.regions) simplify(region, evaluate);
+  }
   remove_identities(graph);
   remove_common_subexpressions(graph);
   fold_constants(graph, evaluate);

@@ -1,6 +1,8 @@
 #include "relay/verifier.h"
 
+#include "relay/builder.h"
 #include "relay/printer.h"
+#include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
 #include "tir/printer.h"
@@ -32,11 +34,23 @@ class Verifier {
 
   void check(const Node& node) {
     const std::string who = describe(node);
-    if (!node.definition) fail("{} has no definition", who);
     for (const ValueId input : node.inputs) use(input, who);
     for (const ValueId output : node.outputs) define(output, who);
+    for (const Graph& region : node.regions) check_region(node, region, who);
+    if (!node.as<Kernel>() && !node.as<Update>()) return;
+    if (!node.definition) fail("{} has no definition", who);
     check_types(node.inputs, node.definition->inputs, who);
     check_types(node.outputs, node.definition->outputs, who);
+  }
+
+  void check_region(const Node& node, const Graph& region, const std::string& who) const {
+    verify(region);
+    const auto type_of = [&](ValueId id) { return placeholder_for(region.values[id]); };
+    const auto passed = node.inputs.begin() + (node.as<Branch>() ? 1 : 0);
+    check_types({passed, node.inputs.end()}, map_to_vector(region.inputs, type_of), who);
+    check_types(node.outputs,
+                map_to_vector(region.outputs, [&](const Output& output) { return type_of(output.value); }),
+                who);
   }
 
   void check_types(const std::vector<ValueId>& ids, const std::vector<tir::Buffer>& buffers,

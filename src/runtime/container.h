@@ -10,7 +10,7 @@
 /// The outer layer of a module file: a header, aligned blobs, and a manifest that is just bytes here.
 namespace heddle::runtime {
 
-inline constexpr uint32_t module_format_version = 1;
+inline constexpr uint32_t module_format_version = 2;
 
 /// A run of bytes in the file, with a checksum for each chunk of it.
 struct Blob {

@@ -16,26 +16,43 @@ std::map<std::string, std::string> Executable::sources() const {
   return file != nullptr ? file->read_sources() : program().sources;
 }
 
-void Executable::verify_weights() const {
-  if (const auto* file = std::get_if<ModuleFile>(&origin_)) file->verify_weights();
+const Array& Executable::verified_weight(size_t index) const {
+  const std::scoped_lock lock(loading_);
+  if (const auto* file = std::get_if<ModuleFile>(&origin_);
+      file != nullptr && !verified_weights_.contains(index)) {
+    file->verify_weight(index);
+    verified_weights_.insert(index);
+  }
+  return program().weights[index];
+}
+
+void Executable::verify_weights(int64_t rank) const {
+  if (const std::scoped_lock lock(loading_); verified_ranks_.contains(rank)) return;
+  const std::vector<bool> is_used = weights_used_by(program(), rank);
+  for (size_t weight = 0; weight < is_used.size(); ++weight) {
+    if (is_used[weight]) verified_weight(weight);
+  }
+  const std::scoped_lock lock(loading_);
+  verified_ranks_.insert(rank);
 }
 
 void Executable::save(const std::filesystem::path& path, const SaveOptions& options) const {
-  verify_weights();  // Or damaged weights would get fresh checksums.
+  // Or damaged weights would get fresh checksums.
+  for (size_t weight = 0; weight < program().weights.size(); ++weight) verified_weight(weight);
   Program saved = program();
   saved.sources = options.strip ? decltype(saved.sources){} : sources();
   write_module_file(path, saved);
 }
 
 std::span<const Kernel> Executable::kernels() const {
-  if (program().steps.empty()) return {};
+  if (program().code.library.empty()) return {};
   const std::scoped_lock lock(loading_);
   if (!loaded_) {
     auto loaded = std::make_unique<Loaded>(Loaded{.library = Library(program().code)});
     for (const Step& step : program().steps) {
-      loaded->kernels.push_back(loaded->library.kernel(std::get<Launch>(step).kernel));
+      const auto* launch = std::get_if<Launch>(&step);
+      loaded->kernels.push_back(launch != nullptr ? loaded->library.kernel(launch->kernel) : nullptr);
     }
-    verify_weights();
     loaded_ = std::move(loaded);
   }
   return loaded_->kernels;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <span>
 #include <variant>
 #include <vector>
@@ -23,11 +24,13 @@ class Executable {
   std::map<std::string, std::string> sources() const;
   void save(const std::filesystem::path& path, const SaveOptions& options) const;
 
-  /// The CPU kernel of each step. The first call verifies the weights and loads the code, so a program for
-  /// another machine can still be inspected and saved.
+  /// By step: the CPU kernel of each launch. The first call loads the code, so a program for another machine
+  /// can still be inspected and saved.
   std::span<const Kernel> kernels() const;
-  /// Throws if the weights are in a file and damaged.
-  void verify_weights() const;
+  /// These throw if weights are in a file and damaged. Each is read only once, and only by a rank that uses
+  /// it.
+  const Array& verified_weight(size_t index) const;
+  void verify_weights(int64_t rank) const;
 
  private:
   struct Loaded {
@@ -38,6 +41,8 @@ class Executable {
   std::variant<Program, ModuleFile> origin_;
   mutable ForkSafeMutex loading_;
   mutable std::unique_ptr<const Loaded> loaded_;
+  mutable std::set<size_t> verified_weights_;
+  mutable std::set<int64_t> verified_ranks_;
 };
 
 /// Says, in the model's names, that a launch met an index outside an axis.

@@ -1,104 +1,156 @@
 #include "runtime/executor.h"
 
-#include <atomic>
-#include <chrono>
-#include <exception>
-
+#include "runtime/signature.h"
 #include "support/error.h"
 
 namespace heddle::runtime {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double seconds_between(Clock::time_point from, Clock::time_point to) {
-  return std::chrono::duration<double>(to - from).count();
+void add(KernelCounters& total, const KernelCounters& more) {
+  total.global_bytes_read += more.global_bytes_read;
+  total.global_bytes_written += more.global_bytes_written;
+  total.sectors_read += more.sectors_read;
+  total.sectors_written += more.sectors_written;
+  for (const auto& [width, count] : more.accesses_by_width) total.accesses_by_width[width] += count;
+  total.bank_conflicts += more.bank_conflicts;
+  total.instructions += more.instructions;
 }
 
-/// What a kernel sees of the executor during one launch. Exceptions cannot unwind through generated code, so
-/// failures wait here until the kernel has returned.
-class LaunchContext : public KernelContext {
- public:
-  explicit LaunchContext(ThreadPool& pool) : KernelContext{run_loop, record_bad_index}, pool_(pool) {}
-
-  void throw_if_failed(const Launch& launch, int32_t status) const {
-    if (failure_) std::rethrow_exception(failure_);
-    if (has_bad_index_) fail_on_bad_index(launch, index_, extent_);
-    if (status != 0) fail("kernel {} ({}) failed with status {}", launch.kernel, join(launch.nodes), status);
+/// `taken` are the steps that `times` are for.
+void append_time_of_each_launch(const Program& program, std::span<const size_t> taken,
+                                std::span<const KernelTime> times, std::vector<KernelTime>& totals) {
+  std::map<size_t, KernelTime> by_step;
+  for (size_t i = 0; i < taken.size(); ++i) {
+    const auto [entry, is_new] = by_step.try_emplace(taken[i], times[i]);
+    if (is_new) continue;
+    entry->second.seconds += times[i].seconds;
+    if (times[i].counters) add(*entry->second.counters, *times[i].counters);
   }
-
- private:
-  static int32_t run_loop(KernelContext* context, Task task, const void* closure, int64_t count,
-                          int64_t scratch_bytes) noexcept {
-    auto& self = *static_cast<LaunchContext*>(context);
-    try {
-      self.pool_.parallel_for(task, closure, count, scratch_bytes);
-      return 0;
-    } catch (...) {
-      self.failure_ = std::current_exception();
-      return 1;
-    }
+  const KernelTime never{.counters = !times.empty() && times[0].counters ? std::optional(KernelCounters())
+                                                                         : std::nullopt};
+  for (size_t step = 0; step < program.steps.size(); ++step) {
+    if (std::holds_alternative<Launch>(program.steps[step]))
+      totals.push_back(by_step.try_emplace(step, never).first->second);
   }
-
-  static void record_bad_index(KernelContext* context, int64_t index, int64_t extent) noexcept {
-    auto& self = *static_cast<LaunchContext*>(context);
-    if (self.has_bad_index_.exchange(true)) return;
-    self.index_ = index;
-    self.extent_ = extent;
-  }
-
-  ThreadPool& pool_;
-  std::exception_ptr failure_;
-  std::atomic<bool> has_bad_index_ = false;
-  int64_t index_ = 0;
-  int64_t extent_ = 0;
-};
-
-void collect_addresses(const std::vector<Port>& ports, const Arrays& arrays, std::vector<void*>& addresses) {
-  addresses.clear();
-  for (const Port& port : ports) addresses.push_back(arrays.at(port.name).data());
 }
 
 }  // namespace
 
-void Executor::run(const Executable& executable, const Arrays& inputs, const Arrays& outputs,
-                   std::vector<KernelTime>* times) {
-  const Program& program = executable.program();
-  const std::span<const Kernel> kernels = executable.kernels();
-  if (arena_.size() < program.arena_bytes) arena_ = Array(DType::u8, {program.arena_bytes});
-  collect_addresses(program.inputs, inputs, inputs_);
-  collect_addresses(program.outputs, outputs, outputs_);
-
-  const Clock::time_point start = Clock::now();
-  const auto take_steps = [&] {
-    Clock::time_point previous = Clock::now();
-    for (size_t step = 0; step < program.steps.size(); ++step) {
-      launch(program, std::get<Launch>(program.steps[step]), kernels[step]);
-      if (times == nullptr) continue;
-      const Clock::time_point now = Clock::now();
-      times->push_back({seconds_between(start, previous), seconds_between(previous, now)});
-      previous = now;
-    }
-  };
-  pool_.with_helpers(std::cref(take_steps));
+void Executor::prepare(const Executable& executable, const Arrays& inputs, Arrays& outputs, int64_t rank) {
+  executable_ = &executable;
+  inputs_ = &inputs;
+  outputs_ = &outputs;
+  rank_ = rank;
+  bindings_.bind(program(), inputs, state_.shapes(program()), rank);
+  complete_outputs(program().outputs, bindings_, inputs, outputs);
 }
 
-void* Executor::address_of(const Program& program, const Location& location) const {
+void Executor::run(std::vector<KernelTime>* times, Transport* transport) {
+  transport_ = transport;
+  timed_steps_ = times != nullptr ? std::optional(std::vector<size_t>()) : std::nullopt;
+  const auto work = [&] {
+    arena_.reserve(*machine_, program().arena_bytes);
+    state_.load(*machine_, *executable_, *inputs_, bindings_);
+    place_ports();
+    take_steps();
+    collect_outputs();
+  };
+  std::vector<KernelTime> launch_times;
+  machine_->perform(*executable_, rank_, std::cref(work), times != nullptr ? &launch_times : nullptr);
+  state_.advance(bindings_);
+  if (times != nullptr) append_time_of_each_launch(program(), *timed_steps_, launch_times, *times);
+}
+
+void Executor::place_ports() {
+  staged_inputs_.resize(program().inputs.size());
+  input_addresses_.clear();
+  for (size_t i = 0; i < program().inputs.size(); ++i) {
+    const Array& input = inputs_->at(program().inputs[i].name);
+    input_addresses_.push_back(machine_->is_host() ? input.data()
+                                                   : staged_inputs_[i].reserve(*machine_, input.bytes()));
+    if (!machine_->is_host()) machine_->upload(input_addresses_[i], input.data(), input.bytes());
+  }
+  staged_outputs_.resize(program().outputs.size());
+  output_addresses_.clear();
+  for (size_t i = 0; i < program().outputs.size(); ++i) {
+    const Port& port = program().outputs[i];
+    if (!bindings_.is_known(port)) {
+      output_addresses_.push_back(staged_outputs_[i].reserve(*machine_, port.most_bytes));
+      continue;
+    }
+    const Array& output = outputs_->at(port.name);
+    output_addresses_.push_back(machine_->is_host() ? output.data()
+                                                    : staged_outputs_[i].reserve(*machine_, output.bytes()));
+  }
+}
+
+void Executor::take_steps() {
+  for (next_step_ = 0; next_step_ < program().steps.size();)
+    std::visit([&](const auto& step) { take(step); }, program().steps[next_step_++]);
+}
+
+void Executor::collect_outputs() {
+  for (size_t i = 0; i < program().outputs.size(); ++i) {
+    const Port& port = program().outputs[i];
+    if (!bindings_.is_known(port)) outputs_->try_emplace(port.name, port.dtype, bindings_.shape_of(port));
+    const Array& output = outputs_->at(port.name);
+    if (!machine_->is_host() || output.data() != output_addresses_[i])
+      machine_->download(output.data(), output_addresses_[i], output.bytes());
+  }
+}
+
+void* Executor::address_of(const Location& location) const {
   switch (location.space) {
-    case Space::input: return inputs_[location.position];
-    case Space::output: return outputs_[location.position];
-    case Space::weight: return program.weights[location.position].data();
+    case Space::input: return input_addresses_[location.position];
+    case Space::output: return output_addresses_[location.position];
+    case Space::weight: return machine_->weight(location.position);
+    case Space::shard: return machine_->weight(program().shards[location.position][rank_]);
+    case Space::state: return state_.data(location.position);
     case Space::arena: break;
   }
-  return static_cast<char*>(arena_.data()) + location.position;
+  return arena_.data() + location.position;
 }
 
-void Executor::launch(const Program& program, const Launch& launch, Kernel kernel) {
+void Executor::take(const Launch& launch) {
   args_.clear();
-  for (const Location& location : launch.args) args_.push_back(address_of(program, location));
-  LaunchContext context(pool_);
-  const int32_t status = kernel(args_.data(), /*dims=*/nullptr, &context);
-  context.throw_if_failed(launch, status);
+  for (const Location& location : launch.args) args_.push_back(address_of(location));
+  kernel_dims_.clear();
+  for (const int64_t dim : launch.dims) kernel_dims_.push_back(bindings_[dim]);
+  machine_->launch(next_step_ - 1, args_, kernel_dims_, bindings_.evaluate(launch.blocks));
+  if (timed_steps_) timed_steps_->push_back(next_step_ - 1);
+}
+
+void Executor::take(const Copy& copy) {
+  machine_->copy(address_of(copy.to), address_of(copy.from),
+                 std::max<int64_t>(bindings_.evaluate(copy.bytes), 0));
+}
+
+void Executor::take(const Measure& measure) {
+  int64_t value = 0;  // A boolean fills its low byte.
+  machine_->download(&value, address_of(measure.from), size_of(measure.dtype));
+  machine_->wait();
+  const Dimension& dim = program().dims[measure.dim];
+  if (value < dim.min || value > dim.max)
+    fail("the size \"{}\" is {}, outside the range {}..{} that the module was compiled for", dim.name, value,
+         dim.min, dim.max);
+  bindings_[measure.dim] = value;
+}
+
+void Executor::take(const Assign& assign) { bindings_[assign.dim] = bindings_.evaluate(assign.value); }
+
+void Executor::take(const Jump& jump) {
+  if (bindings_.evaluate(jump.unless) == 0) next_step_ = jump.target;
+}
+
+void Executor::take(const Require& require) {
+  if (bindings_.evaluate(require.condition) != 0) return;
+  const std::string values = bindings_.describe(require.condition);
+  fail("{}{}", require.message, values.empty() ? "" : " (" + values + ")");
+}
+
+void Executor::take(const Exchange& exchange) {
+  machine_->exchange(*transport_, exchange, address_of(exchange.from), address_of(exchange.to),
+                     bindings_.evaluate(exchange.count));
 }
 
 }  // namespace heddle::runtime

@@ -25,9 +25,9 @@ struct KernelContext {
 /// success. Buffers need only the alignment of their elements, and one that is written overlaps no other.
 using Kernel = int32_t (*)(void* const* args, const int64_t* dims, KernelContext* context);
 
-/// A GPU kernel takes one pointer for each buffer, aligned to 16 bytes, and then one to this, which starts as
-/// zeros. Its shared memory is static. A thread that meets a bad index goes on with index 0; the one that
-/// atomically exchanges `is_set` from 0 to 1 fills in the rest.
+/// A GPU kernel takes one pointer for each buffer, aligned to 16 bytes, then one to this, which starts as
+/// zeros, and then an i64 for each symbolic extent. Its shared memory is static. A thread that meets a bad
+/// index goes on with index 0; the one that atomically exchanges `is_set` from 0 to 1 fills in the rest.
 struct BadIndex {
   uint32_t is_set;
   uint32_t unused;

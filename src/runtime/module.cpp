@@ -1,15 +1,14 @@
 #include <forward_list>
 #include <mutex>
-#include <variant>
 
 #include "heddle/runtime.h"
 #include "runtime/cpu_count.h"
-#include "runtime/executor.h"
 #include "runtime/fork_safe_mutex.h"
 #include "runtime/gpu/devices.h"
-#include "runtime/gpu/executor.h"
-#include "runtime/program_source.h"
-#include "runtime/signature.h"
+#include "runtime/gpu/machine.h"
+#include "runtime/ranks/mpi.h"
+#include "runtime/summary.h"
+#include "runtime/team.h"
 #include "support/error.h"
 
 namespace heddle {
@@ -18,45 +17,44 @@ namespace {
 using runtime::ForkSafeMutex;
 using runtime::ProgramSource;
 
-using AnyExecutor = std::variant<runtime::Executor, runtime::gpu::Executor>;
-
-int threads_for(const RunOptions& options) {
-  return options.threads ? *options.threads : runtime::available_cpus();
-}
-
 /// Where a context runs.
 struct Place {
   std::string device;
-  std::shared_ptr<runtime::gpu::Residence> residence;  ///< Null on the CPU.
+  /// None on the CPU. In the emulator, each rank has its own.
+  std::vector<std::shared_ptr<runtime::gpu::Residence>> residences;
+
+  bool is_emulated() const { return device == "emulator"; }
 };
 
-AnyExecutor make_executor(const Place& place, int threads) {
-  if (place.residence) return AnyExecutor(std::in_place_type<runtime::gpu::Executor>, place.residence);
-  return AnyExecutor(std::in_place_type<runtime::Executor>, threads);
+/// By default, ranks that share CPUs divide them.
+int threads_for(const RunOptions& options, const ProgramSource& programs, const Place& place) {
+  if (options.threads) return *options.threads;
+  const runtime::mpi::Launch& launch = runtime::mpi::launch();
+  const int64_t ranks = programs.partition().ranks;
+  const int64_t sharers = place.is_emulated() || ranks == 1 ? ranks
+                          : launch.is_bound                 ? 1
+                                                            : launch.local_ranks;
+  return static_cast<int>(std::max<int64_t>(runtime::available_cpus() / sharers, 1));
+}
+
+runtime::MachineMaker machines_at(const Place& place, int threads) {
+  return [&place, threads](int rank) {
+    return place.residences.empty() ? runtime::make_cpu_machine(threads)
+                                    : runtime::gpu::make_machine(place.residences[rank]);
+  };
 }
 
 }  // namespace
 
 struct Context::State {
   State(std::shared_ptr<const ProgramSource> programs, const Place& place, int threads)
-      : programs(std::move(programs)),
-        device(place.device),
+      : device(place.device),
         threads(threads),
-        executor(make_executor(place, threads)) {}
+        team(std::move(programs), machines_at(place, threads), place.is_emulated()) {}
 
-  /// The caller holds `in_use`.
-  Arrays run(const Arrays& inputs, Arrays outputs = {}, std::vector<KernelTime>* times = nullptr) {
-    runtime::check_inputs(programs->inputs(), inputs);
-    const runtime::Executable& executable = programs->executable_for(inputs);
-    runtime::complete_outputs(executable.program().outputs, inputs, outputs);
-    std::visit([&](auto& chosen) { chosen.run(executable, inputs, outputs, times); }, executor);
-    return outputs;
-  }
-
-  std::shared_ptr<const ProgramSource> programs;
   std::string device;
   int threads;
-  AnyExecutor executor;
+  runtime::Team team;
   ForkSafeMutex in_use;
 };
 
@@ -67,14 +65,24 @@ Context::~Context() = default;
 
 Arrays Context::run(const Arrays& inputs, Arrays outputs) {
   const std::scoped_lock lock(state_->in_use);
-  return state_->run(inputs, std::move(outputs));
+  return state_->team.run(inputs, std::move(outputs));
 }
 
 std::vector<KernelTime> Context::profile(const Arrays& inputs) {
   const std::scoped_lock lock(state_->in_use);
   std::vector<KernelTime> times;
-  state_->run(inputs, {}, &times);
+  state_->team.run(inputs, {}, &times);
   return times;
+}
+
+Arrays Context::state() {
+  const std::scoped_lock lock(state_->in_use);
+  return state_->team.state(&runtime::State::input);
+}
+
+void Context::reset() {
+  const std::scoped_lock lock(state_->in_use);
+  state_->team.reset();
 }
 
 int Context::threads() const { return state_->threads; }
@@ -87,19 +95,22 @@ struct Module::State {
     for (const auto& [name, place] : places) {
       if (name == requested) return place;
     }
-    Place chosen{.device = runtime::resolve_device(requested, programs->target())};
+    const int64_t ranks = programs->partition().ranks;
+    Place chosen{.device = runtime::resolve_device(requested, programs->target(), ranks > 1)};
     for (const auto& [name, place] : places) {
       if (place.device == chosen.device) chosen = place;
     }
-    if (chosen.device != "cpu" && !chosen.residence)
-      chosen.residence = std::make_shared<runtime::gpu::Residence>(runtime::open_device(chosen.device));
+    const int64_t cards = programs->target().starts_with("cpu") ? 0 : chosen.is_emulated() ? ranks : 1;
+    while (std::ssize(chosen.residences) < cards)
+      chosen.residences.push_back(
+          std::make_shared<runtime::gpu::Residence>(runtime::open_device(chosen.device)));
     return places.emplace_front(requested, std::move(chosen)).second;
   }
 
   /// An idle context for those options, made if need be. It comes back with `in_use` locked.
   Context::State& claim_context(const RunOptions& options) {
     const Place& place = place_for(options.device);
-    const int threads = threads_for(options);
+    const int threads = threads_for(options, *programs, place);
     const std::scoped_lock lock(contexts_mutex);
     for (Context::State& context : contexts) {
       if (context.device == place.device && context.threads == threads && context.in_use.try_lock())
@@ -122,16 +133,23 @@ Module::Module(std::shared_ptr<const ProgramSource> programs) : state_(std::make
 
 const std::vector<ValueInfo>& Module::inputs() const { return state_->programs->inputs(); }
 const std::vector<ValueInfo>& Module::outputs() const { return state_->programs->outputs(); }
+const std::vector<ValueInfo>& Module::state() const { return state_->programs->state(); }
+
+int Module::rank() const { return state_->programs->partition().ranks > 1 ? runtime::mpi::launch().rank : 0; }
 
 Arrays Module::run(const Arrays& inputs, const RunOptions& options) const {
   Context::State& context = state_->claim_context(options);
   const std::scoped_lock lock(std::adopt_lock, context.in_use);
-  return context.run(inputs);
+  context.team.reset();
+  Arrays outputs = context.team.run(inputs);
+  outputs.merge(context.team.state(&runtime::State::output));
+  return outputs;
 }
 
 Context Module::context(const RunOptions& options) const {
-  return Context(std::make_unique<Context::State>(state_->programs, state_->place_for(options.device),
-                                                  threads_for(options)));
+  const Place& place = state_->place_for(options.device);
+  return Context(std::make_unique<Context::State>(state_->programs, place,
+                                                  threads_for(options, *state_->programs, place)));
 }
 
 void Module::save(const std::filesystem::path& path, const SaveOptions& options) const {
@@ -139,17 +157,7 @@ void Module::save(const std::filesystem::path& path, const SaveOptions& options)
 }
 
 Report Module::report() const {
-  const runtime::Program& program = state_->programs->executable_to_describe().program();
-  Report report{
-      .target = program.code.target,
-      .memory = {.arena_bytes = program.arena_bytes, .lower_bound_bytes = program.arena_lower_bound_bytes}};
-  for (const Array& weight : program.weights)
-    report.memory.weight_bytes += static_cast<int64_t>(weight.bytes());
-  for (const runtime::Step& step : program.steps) {
-    const auto& launch = std::get<runtime::Launch>(step);
-    report.kernels.push_back({launch.kernel, launch.nodes, launch.flops, launch.bytes, launch.schedule});
-  }
-  return report;
+  return runtime::summarize(state_->programs->executable_to_describe().program());
 }
 
 std::string Module::source(const std::string& kind) const {

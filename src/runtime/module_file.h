@@ -18,9 +18,9 @@ class ModuleFile {
  public:
   explicit ModuleFile(const std::filesystem::path& path);
 
-  /// It has no sources, and its weights view the file and may be damaged until `verify_weights` passes.
+  /// It has no sources, and its weights view the file and may be damaged until `verify_weight` passes.
   const Program& program() const { return program_; }
-  void verify_weights() const;
+  void verify_weight(size_t index) const;
   std::map<std::string, std::string> read_sources() const;
 
  private:

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "runtime/kernel_abi.h"
 #include "runtime/manifest_generated.h"
 #include "runtime/module_file.h"
@@ -6,74 +8,171 @@
 namespace heddle::runtime {
 namespace {
 
-using Strings = flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>;
-
-template <class T>
-std::vector<T> decode(const flatbuffers::Vector<T>& numbers) {
-  return {numbers.begin(), numbers.end()};
-}
-
-std::vector<std::string> decode(const Strings& strings) {
-  std::vector<std::string> decoded;
-  for (const flatbuffers::String* text : strings) decoded.push_back(text->str());
-  return decoded;
-}
-
-Blob decode(const fb::Blob& blob) { return {blob.offset(), blob.size(), decode(*blob.checksums())}; }
-
 const fb::Manifest& verified_manifest(const ContainerReader& container) {
   const std::string_view bytes = container.manifest();
   container.require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "its manifest is too large");
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  constexpr flatbuffers::uoffset_t most_depth = 64;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), most_depth,
+                                 /*most tables*/ static_cast<flatbuffers::uoffset_t>(bytes.size()));
   container.require(fb::VerifyManifestBuffer(verifier), "its manifest is malformed");
   return *fb::GetManifest(bytes.data());
 }
 
-DType decode_dtype(const ContainerReader& container, uint8_t number) {
-  container.require(number <= static_cast<uint8_t>(DType::f64), "it has an unknown element type");
-  return static_cast<DType>(number);
-}
+/// Turns tables into their parts of a program, and checks each index against what has been read before it.
+class Decoder {
+ public:
+  Decoder(const ContainerReader& container, const Program& program, size_t step_count)
+      : container_(container), program_(program), step_count_(step_count) {}
 
-Port decode_port(const ContainerReader& container, const fb::Port& port) {
-  return {port.name()->str(), decode_dtype(container, port.dtype()), decode(*port.shape())};
-}
-
-Array decode_weight(const ContainerReader& container, const fb::Weight& weight) {
-  const auto bytes = std::make_shared<Array>(container.view(decode(*weight.data())));
-  Array array(decode_dtype(container, weight.dtype()), decode(*weight.shape()), bytes->data(), bytes);
-  container.require(array.bytes() == bytes->bytes(), "a weight's size does not match its shape");
-  return array;
-}
-
-bool exists_in(const Program& program, const Location& location) {
-  if (location.position < 0) return false;
-  switch (location.space) {
-    case Space::input: return location.position < std::ssize(program.inputs);
-    case Space::output: return location.position < std::ssize(program.outputs);
-    case Space::weight: return location.position < std::ssize(program.weights);
-    case Space::arena: return location.position <= program.arena_bytes;
+  static int64_t decode(int64_t number) { return number; }
+  static std::string decode(const flatbuffers::String* text) { return text->str(); }
+  static Blob decode(const fb::Blob* blob) {
+    return {blob->offset(), blob->size(), {blob->checksums()->begin(), blob->checksums()->end()}};
   }
-  return false;
-}
-
-Step decode_step(const ContainerReader& container, const Program& program, const fb::Step& step) {
-  const fb::Launch* stored = step.action_as_Launch();
-  container.require(stored != nullptr, "it has an unknown kind of step");
-  Launch launch{.kernel = stored->kernel()->str(),
-                .nodes = decode(*stored->nodes()),
-                .indexing_nodes = stored->indexing_nodes()->str(),
-                .flops = stored->flops(),
-                .bytes = stored->bytes(),
-                .schedule = stored->schedule()->str(),
-                .blocks = stored->blocks(),
-                .threads = stored->threads()};
-  container.require(launch.blocks >= 0 && launch.threads >= 0, "a launch has a negative size");
-  for (const fb::Location* arg : *stored->args()) {
-    launch.args.push_back({static_cast<Space>(arg->space()), arg->position()});
-    container.require(exists_in(program, launch.args.back()), "a kernel's argument does not exist");
+  static Dimension decode(const fb::Dimension* dim) { return {dim->name()->str(), dim->min(), dim->max()}; }
+  static Size::Term decode(const fb::Term* term) {
+    return {static_cast<Size::Op>(term->op()), term->value()};
   }
-  return launch;
-}
+  static std::pair<std::string, std::string> decode(const fb::Sharding* entry) {
+    return {entry->value()->str(), entry->sharding()->str()};
+  }
+
+  template <class T>
+  auto decode_all(const flatbuffers::Vector<T>* items) const {
+    std::vector<decltype(decode(items->Get(0)))> decoded;
+    for (const auto item : *items) decoded.push_back(decode(item));
+    return decoded;
+  }
+
+  Size decode(const fb::Size* stored) const {
+    Size size(decode_all<const fb::Term*>(stored->terms()));
+    container_.require(size.is_well_formed(program_.dims.size()), "a size is malformed");
+    return size;
+  }
+
+  Port decode(const fb::Port* port) const {
+    return {port->name()->str(), dtype(port->dtype()), decode_all(port->shape()), port->most_bytes()};
+  }
+
+  Array decode(const fb::Weight* weight) const {
+    const auto bytes = std::make_shared<Array>(container_.view(decode(weight->data())));
+    Array array(dtype(weight->dtype()), decode_all(weight->shape()), bytes->data(), bytes);
+    container_.require(array.bytes() == bytes->bytes(), "a weight's size does not match its shape");
+    return array;
+  }
+
+  State decode(const fb::State* stored) const {
+    State state{decode(stored->input()), decode(stored->output()), decode_all(stored->capacity())};
+    container_.require(state.input.shape.size() == state.capacity.size() &&
+                           state.output.shape.size() == state.capacity.size(),
+                       "the shapes of a state differ in rank");
+    if (stored->initial_weight() >= 0)
+      state.initial_weight = index(stored->initial_weight(), program_.weights.size(), "weight");
+    return state;
+  }
+
+  Partition decode(const fb::Partition* stored) const {
+    container_.require(stored->ranks() > 0, "it has no ranks");
+    return {stored->ranks(), dim(stored->rank_dim()), stored->mesh()->str(), decode_all(stored->shardings())};
+  }
+
+  /// The weight of each rank.
+  std::vector<int64_t> decode(const fb::Numbers* shards) const {
+    container_.require(shards->items()->size() == ranks(), "a rank has no shard of a weight");
+    for (const int64_t weight : *shards->items()) index(weight, program_.weights.size(), "weight");
+    return decode_all(shards->items());
+  }
+
+  Location decode(const fb::Location* stored) const {
+    const auto space = static_cast<Space>(stored->space());
+    return {space, index(stored->position(), size_of(space), "buffer")};
+  }
+
+  Step decode(const fb::Step* step) const {
+    if (const auto* launch = step->action_as_Launch()) return decode(launch);
+    if (const auto* exchange = step->action_as_Exchange()) return decode(exchange);
+    if (const auto* copy = step->action_as_Copy())
+      return Copy{decode(copy->from()), decode(copy->to()), decode(copy->bytes())};
+    if (const auto* measure = step->action_as_Measure())
+      return Measure{decode(measure->from()), dtype(measure->dtype()), dim(measure->dim())};
+    if (const auto* assign = step->action_as_Assign())
+      return Assign{dim(assign->dim()), decode(assign->value())};
+    if (const auto* jump = step->action_as_Jump())
+      return Jump{decode(jump->unless()), index(jump->target(), step_count_ + 1, "step")};
+    const auto* require = step->action_as_Require();
+    container_.require(require != nullptr, "it has an unknown kind of step");
+    return Require{decode(require->condition()), require->message()->str()};
+  }
+
+ private:
+  Launch decode(const fb::Launch* stored) const {
+    container_.require(stored->threads() >= 0, "a launch has a negative size");
+    for (const int64_t number : *stored->dims()) dim(number);
+    return {.kernel = stored->kernel()->str(),
+            .args = decode_all(stored->args()),
+            .nodes = decode_all(stored->nodes()),
+            .indexing_nodes = stored->indexing_nodes()->str(),
+            .flops = stored->flops(),
+            .bytes = stored->bytes(),
+            .schedule = stored->schedule()->str(),
+            .blocks = decode(stored->blocks()),
+            .threads = stored->threads(),
+            .dims = decode_all(stored->dims()),
+            .modules = decode_all(stored->modules())};
+  }
+
+  Exchange decode(const fb::Exchange* stored) const {
+    Collective collective{.kind = enumerator(stored->kind(), CollectiveKind::permute, "collective"),
+                          .reduction = enumerator(stored->reduction(), Reduction::max, "reduction"),
+                          .cause = stored->cause()->str(),
+                          .assembles_output = stored->assembles_output()};
+    container_.require(program_.partition && stored->groups()->size() > 0, "a collective has no ranks");
+    for (const fb::Numbers* group : *stored->groups()) {
+      const size_t size =
+          collective.kind == CollectiveKind::permute ? 2 : stored->groups()->Get(0)->items()->size();
+      container_.require(size > 0 && group->items()->size() == size,
+                         "a collective has a group of the wrong size");
+      std::vector<int32_t>& members = collective.groups.emplace_back();
+      for (const int64_t rank : *group->items())
+        members.push_back(static_cast<int32_t>(index(rank, ranks(), "rank")));
+    }
+    return {std::move(collective),  decode(stored->from()),  decode(stored->to()),
+            dtype(stored->dtype()), decode(stored->count()), stored->bytes()};
+  }
+
+  size_t size_of(Space space) const {
+    switch (space) {
+      case Space::input: return program_.inputs.size();
+      case Space::output: return program_.outputs.size();
+      case Space::weight: return program_.weights.size();
+      case Space::arena: return std::max<int64_t>(program_.arena_bytes + 1, 0);
+      case Space::state: return program_.states.size();
+      case Space::shard: return program_.shards.size();
+    }
+    return 0;
+  }
+
+  size_t ranks() const { return program_.partition ? program_.partition->ranks : 1; }
+
+  int64_t index(int64_t number, size_t count, std::string_view what) const {
+    if (static_cast<size_t>(number) >= count)
+      container_.require(false, fmt::format("it names a {} that does not exist", what));
+    return number;
+  }
+  int64_t dim(int64_t number) const { return index(number, program_.dims.size(), "dimension"); }
+
+  template <class Enum>
+  Enum enumerator(uint8_t number, Enum last, std::string_view what) const {
+    if (number > static_cast<uint8_t>(last))
+      container_.require(false, fmt::format("it has an unknown {}", what));
+    return static_cast<Enum>(number);
+  }
+  DType dtype(uint8_t number) const { return enumerator(number, DType::f64, "element type"); }
+
+  const ContainerReader& container_;
+  const Program& program_;
+  size_t step_count_;
+};
 
 }  // namespace
 
@@ -86,29 +185,29 @@ ModuleFile::ModuleFile(const std::filesystem::path& path) : container_(path) {
          container_.name(), variant.kernel_abi_version(), kernel_abi_version);
   }
 
+  const Decoder decoder(container_, program_, variant.steps()->size());
   program_.code = {.target = variant.target()->str(),
                    .triple = variant.triple()->str(),
-                   .features = decode(*variant.features()),
-                   .library = std::string(container_.read(decode(*variant.library()))),
+                   .features = decoder.decode_all(variant.features()),
+                   .library = std::string(container_.read(Decoder::decode(variant.library()))),
                    .architecture = variant.architecture()->str(),
-                   .portable = std::string(container_.read(decode(*variant.portable())))};
+                   .portable = std::string(container_.read(Decoder::decode(variant.portable())))};
   program_.arena_bytes = variant.arena_bytes();
   program_.arena_lower_bound_bytes = variant.arena_lower_bound_bytes();
-  for (const fb::Port* port : *manifest.inputs()) program_.inputs.push_back(decode_port(container_, *port));
-  for (const fb::Port* port : *manifest.outputs()) program_.outputs.push_back(decode_port(container_, *port));
-  for (const fb::Weight* weight : *variant.weights()) {
-    program_.weights.push_back(decode_weight(container_, *weight));
-    weights_.push_back(decode(*weight->data()));
-  }
-  for (const fb::Step* step : *variant.steps())
-    program_.steps.push_back(decode_step(container_, program_, *step));
+  program_.dims = decoder.decode_all(manifest.dims());
+  if (manifest.partition() != nullptr) program_.partition = decoder.decode(manifest.partition());
+  program_.inputs = decoder.decode_all(manifest.inputs());
+  program_.outputs = decoder.decode_all(manifest.outputs());
+  program_.weights = decoder.decode_all(variant.weights());
+  program_.states = decoder.decode_all(variant.states());
+  program_.shards = decoder.decode_all(variant.shards());
+  program_.steps = decoder.decode_all(variant.steps());
+  for (const fb::Weight* weight : *variant.weights()) weights_.push_back(Decoder::decode(weight->data()));
   for (const fb::Source* source : *variant.sources())
-    sources_[source->kind()->str()] = decode(*source->text());
+    sources_[source->kind()->str()] = Decoder::decode(source->text());
 }
 
-void ModuleFile::verify_weights() const {
-  for (const Blob& blob : weights_) container_.read(blob);
-}
+void ModuleFile::verify_weight(size_t index) const { container_.read(weights_[index]); }
 
 std::map<std::string, std::string> ModuleFile::read_sources() const {
   std::map<std::string, std::string> sources;

@@ -7,6 +7,8 @@ namespace {
 
 using flatbuffers::Offset;
 
+/// Each table's parts are encoded in statements of their own: arguments have no order, and the bytes must
+/// have one.
 class ModuleWriter {
  public:
   explicit ModuleWriter(const std::filesystem::path& path) : container_(path) {}
@@ -14,8 +16,10 @@ class ModuleWriter {
   void write(const Program& program) {
     const auto inputs = encode_all(program.inputs);
     const auto outputs = encode_all(program.outputs);
+    const auto dims = encode_all(program.dims);
+    const auto partition = program.partition ? encode(*program.partition) : 0;
     const std::vector variants{encode(program)};
-    builder_.Finish(fb::CreateManifestDirect(builder_, &inputs, &outputs, &variants));
+    builder_.Finish(fb::CreateManifestDirect(builder_, &inputs, &outputs, &variants, &dims, partition));
     container_.commit({reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()});
   }
 
@@ -27,10 +31,33 @@ class ModuleWriter {
 
   Offset<flatbuffers::String> encode(const std::string& text) { return builder_.CreateSharedString(text); }
 
+  template <class Integer>
+  Offset<fb::Numbers> encode(const std::vector<Integer>& numbers) {
+    const std::vector<int64_t> items(numbers.begin(), numbers.end());
+    return fb::CreateNumbersDirect(builder_, &items);
+  }
+
+  static fb::Term encode(const Size::Term& term) { return {term.value, static_cast<uint8_t>(term.op)}; }
+
+  Offset<fb::Size> encode(const Size& size) {
+    const auto terms = encode_all(size.terms());
+    return fb::CreateSizeDirect(builder_, &terms);
+  }
+
+  Offset<fb::Dimension> encode(const Dimension& dim) {
+    return fb::CreateDimension(builder_, encode(dim.name), dim.min, dim.max);
+  }
+
   Offset<fb::Port> encode(const Port& port) {
     const auto name = encode(port.name);
-    return fb::CreatePort(builder_, name, static_cast<uint8_t>(port.dtype),
-                          builder_.CreateVector(port.shape));
+    const auto shape = builder_.CreateVector(encode_all(port.shape));
+    return fb::CreatePort(builder_, name, static_cast<uint8_t>(port.dtype), shape, port.most_bytes);
+  }
+
+  Offset<fb::State> encode(const State& state) {
+    const auto input = encode(state.input);
+    return fb::CreateStateDirect(builder_, input, encode(state.output), &state.capacity,
+                                 state.initial_weight.value_or(-1));
   }
 
   Offset<fb::Weight> encode(const Array& weight) {
@@ -46,14 +73,67 @@ class ModuleWriter {
     return fb::CreateSourceDirect(builder_, source.first.c_str(), store(source.second));
   }
 
-  Offset<fb::Step> encode(const Step& step) {
-    const auto& launch = std::get<Launch>(step);
+  Offset<fb::Sharding> encode(const std::pair<std::string, std::string>& entry) {
+    const auto value = encode(entry.first);
+    return fb::CreateSharding(builder_, value, encode(entry.second));
+  }
+
+  Offset<fb::Partition> encode(const Partition& partition) {
+    const auto shardings = encode_all(partition.shardings);
+    return fb::CreatePartitionDirect(builder_, partition.ranks, partition.rank_dim, partition.mesh.c_str(),
+                                     &shardings);
+  }
+
+  Offset<fb::Launch> encode(const Launch& launch) {
     const auto args = encode_all(launch.args);
     const auto nodes = encode_all(launch.nodes);
-    const auto action = fb::CreateLaunchDirect(builder_, launch.kernel.c_str(), &args, &nodes,
-                                               launch.indexing_nodes.c_str(), launch.flops, launch.bytes,
-                                               launch.schedule.c_str(), launch.blocks, launch.threads);
-    return fb::CreateStep(builder_, fb::Action_Launch, action.Union());
+    const auto modules = encode_all(launch.modules);
+    return fb::CreateLaunchDirect(
+        builder_, launch.kernel.c_str(), &args, &nodes, launch.indexing_nodes.c_str(), launch.flops,
+        launch.bytes, launch.schedule.c_str(), encode(launch.blocks), launch.threads, &launch.dims, &modules);
+  }
+
+  Offset<fb::Copy> encode(const Copy& copy) {
+    const fb::Location from = encode(copy.from);
+    const fb::Location to = encode(copy.to);
+    return fb::CreateCopy(builder_, &from, &to, encode(copy.bytes));
+  }
+
+  Offset<fb::Measure> encode(const Measure& measure) {
+    const fb::Location from = encode(measure.from);
+    return fb::CreateMeasure(builder_, &from, static_cast<uint8_t>(measure.dtype), measure.dim);
+  }
+
+  Offset<fb::Assign> encode(const Assign& assign) {
+    return fb::CreateAssign(builder_, assign.dim, encode(assign.value));
+  }
+  Offset<fb::Jump> encode(const Jump& jump) {
+    return fb::CreateJump(builder_, encode(jump.unless), jump.target);
+  }
+
+  Offset<fb::Require> encode(const Require& require) {
+    const auto condition = encode(require.condition);
+    return fb::CreateRequire(builder_, condition, encode(require.message));
+  }
+
+  Offset<fb::Exchange> encode(const Exchange& exchange) {
+    const Collective& collective = exchange.collective;
+    const auto groups = encode_all(collective.groups);
+    const fb::Location from = encode(exchange.from);
+    const fb::Location to = encode(exchange.to);
+    return fb::CreateExchangeDirect(
+        builder_, static_cast<uint8_t>(collective.kind), static_cast<uint8_t>(collective.reduction), &groups,
+        collective.cause.c_str(), collective.assembles_output, &from, &to,
+        static_cast<uint8_t>(exchange.dtype), encode(exchange.count), exchange.bytes);
+  }
+
+  template <class Table>
+  Offset<fb::Step> as_step(Offset<Table> action) {
+    return fb::CreateStep(builder_, fb::ActionTraits<Table>::enum_value, action.Union());
+  }
+
+  Offset<fb::Step> encode(const Step& step) {
+    return std::visit([this](const auto& action) { return as_step(encode(action)); }, step);
   }
 
   Offset<fb::Variant> encode(const Program& program) {
@@ -64,10 +144,12 @@ class ModuleWriter {
     const auto weights = encode_all(program.weights);
     const auto steps = encode_all(program.steps);
     const auto sources = encode_all(program.sources);
+    const auto states = encode_all(program.states);
+    const auto shards = encode_all(program.shards);
     return fb::CreateVariantDirect(builder_, code.target.c_str(), code.triple.c_str(), &features,
                                    kernel_abi_version, library, &weights, &steps, program.arena_bytes,
                                    program.arena_lower_bound_bytes, &sources, code.architecture.c_str(),
-                                   portable);
+                                   portable, &states, &shards);
   }
 
   template <class Range>

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "heddle/array.h"
+#include "runtime/size.h"
+#include "support/collective.h"
 
 namespace heddle::runtime {
 
@@ -13,15 +15,27 @@ namespace heddle::runtime {
 struct Port {
   std::string name;
   DType dtype = DType::f32;
-  std::vector<int64_t> shape;
+  std::vector<Size> shape;
+  int64_t most_bytes = 0;
 };
 
-enum class Space : uint8_t { input, output, weight, arena };
+/// What a context keeps between runs: the corner, at index 0, of a row-major array whose shape is `capacity`.
+struct State {
+  Port input;   ///< Its name and shape as a run starts.
+  Port output;  ///< And as it ends.
+  std::vector<int64_t> capacity;
+  std::optional<int64_t> initial_weight;  ///< By default it starts as zeros, as few as the ranges allow.
+};
+
+/// A `shard` is the weight that `Program::shards` names for this rank.
+enum class Space : uint8_t { input, output, weight, arena, state, shard };
 
 /// Where a kernel's argument lives.
 struct Location {
   Space space = Space::arena;
   int64_t position = 0;  ///< A byte offset in the arena; elsewhere an index into the program's list.
+
+  auto operator<=>(const Location&) const = default;
 };
 
 struct Launch {
@@ -32,11 +46,60 @@ struct Launch {
   int64_t flops = 0;
   int64_t bytes = 0;
   std::string schedule = "default";
-  int64_t blocks = 0;  ///< On a GPU: the size of the grid, and the threads in each of its blocks.
+  Size blocks;  ///< On a GPU: the size of the grid, and the threads in each of its blocks.
   int64_t threads = 0;
+  std::vector<int64_t> dims;         ///< Which of the program's dimensions the kernel takes.
+  std::vector<std::string> modules;  ///< The paths that PyTorch records for `nodes`.
 };
 
-using Step = std::variant<Launch>;
+struct Copy {
+  Location from;
+  Location to;
+  Size bytes;
+};
+
+/// Sets a dimension to one i64 or boolean in memory, once the steps before it have finished.
+struct Measure {
+  Location from;
+  DType dtype = DType::i64;
+  int64_t dim = 0;
+};
+
+struct Assign {
+  int64_t dim = 0;
+  Size value;
+};
+
+/// Goes on at step `target`, unless the condition is not 0.
+struct Jump {
+  Size unless;
+  int64_t target = 0;
+};
+
+/// Fails the run if the condition is 0.
+struct Require {
+  Size condition;
+  std::string message;
+};
+
+struct Exchange {
+  Collective collective;
+  Location from;
+  Location to;
+  DType dtype = DType::f32;
+  Size count;         ///< Of elements in `from`.
+  int64_t bytes = 0;  ///< Of `to`, for the report.
+};
+
+using Step = std::variant<Launch, Copy, Measure, Assign, Jump, Require, Exchange>;
+
+/// How a program is spread over ranks, which all take the same steps.
+struct Partition {
+  int64_t ranks = 1;
+  int64_t rank_dim = 0;
+  std::string mesh;
+  std::vector<std::pair<std::string, std::string>> shardings;  ///< By value name.
+};
 
 /// The kernels, built for one kind of machine.
 struct Code {
@@ -62,6 +125,17 @@ struct Program {
   int64_t arena_bytes = 0;
   int64_t arena_lower_bound_bytes = 0;
   std::map<std::string, std::string> sources;  ///< By kind: "relay", "tir", "source" and "asm".
+  std::vector<Dimension> dims;
+  std::vector<State> states;
+  std::optional<Partition> partition;
+  std::vector<std::vector<int64_t>>
+      shards;  ///< For each sharded weight, its index in `weights` on each rank.
 };
+
+/// The buffers that a step reads or writes.
+std::vector<Location*> locations_in(Step& step);
+
+/// By weight: whether that rank's steps may name it.
+std::vector<bool> weights_used_by(const Program& program, int64_t rank);
 
 }  // namespace heddle::runtime

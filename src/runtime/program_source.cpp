@@ -1,6 +1,7 @@
 #include "runtime/program_source.h"
 
 #include "runtime/signature.h"
+#include "support/containers.h"
 
 namespace heddle::runtime {
 namespace {
@@ -13,14 +14,21 @@ class OneProgram final : public ProgramSource {
   const std::string& target() const override { return executable_.program().code.target; }
   const std::vector<ValueInfo>& inputs() const override { return inputs_; }
   const std::vector<ValueInfo>& outputs() const override { return outputs_; }
+  const std::vector<ValueInfo>& state() const override { return state_; }
+  const Partition& partition() const override { return partition_; }
+  bool specializes() const override { return false; }
   const Executable& executable_for(const Arrays& /*inputs*/) const override { return executable_; }
   const Executable& executable_to_describe() const override { return executable_; }
   const Executable& executable_to_save() const override { return executable_; }
 
  private:
   Executable executable_;
-  std::vector<ValueInfo> inputs_ = describe_ports(executable_.program().inputs);
-  std::vector<ValueInfo> outputs_ = describe_ports(executable_.program().outputs);
+  const Program& program_ = executable_.program();
+  std::vector<ValueInfo> inputs_ = describe_ports(program_.inputs, program_.dims);
+  std::vector<ValueInfo> outputs_ = describe_ports(program_.outputs, program_.dims);
+  std::vector<ValueInfo> state_ =
+      describe_ports(map_to_vector(program_.states, &State::input), program_.dims);
+  Partition partition_ = program_.partition.value_or(Partition());
 };
 
 }  // namespace

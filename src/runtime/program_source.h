@@ -16,8 +16,15 @@ class ProgramSource {
   virtual const std::string& target() const = 0;
   virtual const std::vector<ValueInfo>& inputs() const = 0;
   virtual const std::vector<ValueInfo>& outputs() const = 0;
+  virtual const std::vector<ValueInfo>& state() const = 0;
 
-  /// `inputs` have been checked against `inputs()`.
+  /// Only its ranks and mesh need be set.
+  virtual const Partition& partition() const = 0;
+  /// Whether `executable_for` depends on its argument.
+  virtual bool specializes() const = 0;
+
+  /// `inputs` have been checked against `inputs()` and `state()`. A source that specializes also gets the
+  /// state that the context holds, of which there is none at first.
   virtual const Executable& executable_for(const Arrays& inputs) const = 0;
   /// These throw, and say what to do, if there is no such executable.
   virtual const Executable& executable_to_describe() const = 0;

@@ -14,11 +14,8 @@ using Json = nlohmann::ordered_json;
 std::string to_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
 
 Json describe(const KernelReport& kernel) {
-  return {{"name", kernel.name},
-          {"nodes", kernel.nodes},
-          {"flops", kernel.flops},
-          {"bytes", kernel.bytes},
-          {"schedule", kernel.schedule}};
+  return {{"name", kernel.name},   {"nodes", kernel.nodes}, {"modules", kernel.modules},
+          {"flops", kernel.flops}, {"bytes", kernel.bytes}, {"schedule", kernel.schedule}};
 }
 
 }  // namespace
@@ -26,16 +23,24 @@ Json describe(const KernelReport& kernel) {
 std::string to_json(const Report& report) {
   Json kernels = Json::array();
   for (const KernelReport& kernel : report.kernels) kernels.push_back(describe(kernel));
-  // A program on one device, with all its weights resident, streams nothing and has no collectives.
-  return to_text({{"target", report.target},
-                  {"kernels", kernels},
-                  {"memory",
-                   {{"weight_bytes", report.memory.weight_bytes},
-                    {"arena_bytes", report.memory.arena_bytes},
-                    {"lower_bound_bytes", report.memory.lower_bound_bytes},
-                    {"streamed_bytes", 0},
-                    {"windows", Json::array()}}},
-                  {"collectives", Json::array()}});
+  Json collectives = Json::array();
+  for (const auto& [kind, bytes, cause] : report.collectives)
+    collectives.push_back({{"kind", kind}, {"bytes", bytes}, {"cause", cause}});
+  nlohmann::json shardings = nlohmann::json::object();  // An ordered one takes quadratic time to fill.
+  for (const auto& [value, sharding] : report.sharding.values) shardings[value] = sharding;
+  return to_text(
+      {{"target", report.target},
+       {"kernels", kernels},
+       {"memory",
+        {{"weight_bytes", report.memory.weight_bytes},
+         {"state_bytes", report.memory.state_bytes},
+         {"arena_bytes", report.memory.arena_bytes},
+         {"lower_bound_bytes", report.memory.lower_bound_bytes},
+         {"streamed_bytes", 0},
+         {"windows", Json::array()}}},
+       {"collectives", collectives},
+       {"sharding",
+        {{"ranks", report.sharding.ranks}, {"mesh", report.sharding.mesh}, {"values", shardings}}}});
 }
 
 void save_trace(const std::filesystem::path& path, const Report& report, std::span<const KernelTime> times) {

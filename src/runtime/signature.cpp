@@ -31,6 +31,11 @@ bool fits(const ValueInfo& value, const Array& array) {
          (!value.shape || std::ranges::equal(*value.shape, array.shape(), admits));
 }
 
+const ValueInfo* find_named(std::span<const ValueInfo> values, const std::string& name) {
+  const auto found = std::ranges::find(values, name, &ValueInfo::name);
+  return found == values.end() ? nullptr : &*found;
+}
+
 uintptr_t address_of(const Array& array) { return reinterpret_cast<uintptr_t>(array.data()); }
 
 bool is_aligned(const Array& array) {
@@ -62,30 +67,42 @@ void check_named_dims(std::span<const ValueInfo> declared, const Arrays& inputs,
   }
 }
 
-void check_output(std::span<const Port> ports, const std::string& name, const Array& array) {
+void check_output(std::span<const Port> ports, const Bindings& bindings, const std::string& name,
+                  const Array& array) {
   const auto port = std::ranges::find(ports, name, &Port::name);
   if (port == ports.end()) fail("there is no output \"{}\"; the outputs are {}", name, quoted_names(ports));
-  if (array.dtype() != port->dtype || array.shape() != port->shape) {
-    fail("output \"{}\" must be {}, not {}", name, describe_type(port->dtype, port->shape), type_of(array));
+  if (!bindings.is_known(*port))
+    fail("output \"{}\" cannot be given, since its size depends on the data", name);
+  const Sizes shape = bindings.shape_of(*port);
+  if (array.dtype() != port->dtype || array.shape() != shape) {
+    fail("output \"{}\" must be {}, not {}", name, describe_type(port->dtype, shape), type_of(array));
   }
   if (!is_aligned(array)) fail("output \"{}\" is not aligned to the size of its elements", name);
 }
 
 }  // namespace
 
-std::vector<ValueInfo> describe_ports(std::span<const Port> ports) {
+std::vector<ValueInfo> describe_ports(std::span<const Port> ports, std::span<const Dimension> dims) {
   std::vector<ValueInfo> values;
   for (const Port& port : ports) {
-    values.push_back({port.name, port.dtype, std::vector<Dim>(port.shape.begin(), port.shape.end())});
+    ValueInfo& value = values.emplace_back(ValueInfo{port.name, port.dtype, std::vector<Dim>()});
+    for (const Size& size : port.shape) {
+      value.shape->push_back(size.as_constant() ? Dim(*size.as_constant()) : Dim(size.to_text(dims)));
+      for (const auto& [op, dim] : size.terms()) {
+        if (op == Size::Op::dim) value.ranges[dims[dim].name] = {dims[dim].min, dims[dim].max};
+      }
+    }
   }
   return values;
 }
 
-void check_inputs(std::span<const ValueInfo> declared, const Arrays& inputs) {
+void check_inputs(std::span<const ValueInfo> declared, std::span<const ValueInfo> state,
+                  const Arrays& inputs) {
   Problems problems;
   for (const auto& [name, array] : inputs) {
-    const auto value = std::ranges::find(declared, name, &ValueInfo::name);
-    if (value == declared.end()) {
+    const ValueInfo* value = find_named(declared, name);
+    if (value == nullptr) value = find_named(state, name);
+    if (value == nullptr) {
       problems.push_back(
           fmt::format("there is no input \"{}\" (the inputs are {})", name, quoted_names(declared)));
     } else if (!fits(*value, array)) {
@@ -103,9 +120,10 @@ void check_inputs(std::span<const ValueInfo> declared, const Arrays& inputs) {
   if (!problems.empty()) throw Error(join(problems, std::identity(), "; "));
 }
 
-void complete_outputs(std::span<const Port> ports, const Arrays& inputs, Arrays& outputs) {
+void complete_outputs(std::span<const Port> ports, const Bindings& bindings, const Arrays& inputs,
+                      Arrays& outputs) {
   for (const auto& [name, array] : outputs) {
-    check_output(ports, name, array);
+    check_output(ports, bindings, name, array);
     for (const auto& [other, input] : inputs) {
       if (overlap(array, input)) fail(R"(output "{}" shares memory with input "{}")", name, other);
     }
@@ -113,7 +131,9 @@ void complete_outputs(std::span<const Port> ports, const Arrays& inputs, Arrays&
       if (name < other && overlap(array, output)) fail(R"(outputs "{}" and "{}" share memory)", name, other);
     }
   }
-  for (const Port& port : ports) outputs.try_emplace(port.name, port.dtype, port.shape);
+  for (const Port& port : ports) {
+    if (bindings.is_known(port)) outputs.try_emplace(port.name, port.dtype, bindings.shape_of(port));
+  }
 }
 
 }  // namespace runtime

@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "heddle/runtime.h"
-#include "runtime/program.h"
+#include "runtime/bindings.h"
 #include "support/error.h"
 
 /// Checks what a caller passes against what a module declares.
 namespace heddle::runtime {
 
-std::vector<ValueInfo> describe_ports(std::span<const Port> ports);
+std::vector<ValueInfo> describe_ports(std::span<const Port> ports, std::span<const Dimension> dims);
 
 /// `"a", "b"`, or `none`.
 template <class Range>
@@ -20,10 +20,12 @@ std::string quoted_names(const Range& values) {
   return join(values, [](const auto& value) { return '"' + value.name + '"'; });
 }
 
-/// Throws one error that lists every missing, unknown or ill-fitting input.
-void check_inputs(std::span<const ValueInfo> declared, const Arrays& inputs);
+/// Throws one error that lists every missing, unknown or ill-fitting input. Those in `state` may be left out.
+void check_inputs(std::span<const ValueInfo> declared, std::span<const ValueInfo> state,
+                  const Arrays& inputs);
 
-/// Checks the outputs that the caller gave, and allocates the others.
-void complete_outputs(std::span<const Port> ports, const Arrays& inputs, Arrays& outputs);
+/// Checks the outputs that the caller gave, and allocates the others, unless their size depends on data.
+void complete_outputs(std::span<const Port> ports, const Bindings& bindings, const Arrays& inputs,
+                      Arrays& outputs);
 
 }  // namespace heddle::runtime

@@ -1,1 +1,1 @@
-heddle_library(support SOURCES array.cpp dtype.cpp names.cpp parallel.cpp)
+heddle_library(support)

@@ -23,6 +23,15 @@ Combiner combiner_of(Op op, const Expr& identity) {
                        [op](const Tuple& a, const Tuple& b) { return Tuple{apply(op, {a[0], b[0]})}; });
 }
 
+bool writes_one_element_for_each_index(const Block& block) {
+  const std::vector<Axis> axes = axes_of(block, IterKind::spatial);
+  return axes_of(block, IterKind::opaque).empty() &&
+         std::ranges::all_of(block.assignments, [&](const Assignment& assignment) {
+           return assignment.target->operands == vars_of(axes) &&
+                  assignment.target->buffer.shape() == extents_of(axes);
+         });
+}
+
 class FuncBuilder {
  public:
   FuncBuilder(std::string name, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
@@ -33,7 +42,7 @@ class FuncBuilder {
     }
     for (const Tensor& output : outputs) add_output(output);
     for (const Buffer& output : func_.outputs) std::erase(func_.temporaries, output);
-    for_each_expr(func_.body, [&](const Expr& expr) { collect_dims(expr); });
+    func_.dims = find_dims(func_);
   }
 
   Func take() { return std::move(func_); }
@@ -82,14 +91,7 @@ class FuncBuilder {
   }
 
   Buffer declare(const std::string& name, DType dtype, const Shape& shape) {
-    for (const Expr& extent : shape) collect_dims(extent);
     return {names_.fresh(name), dtype, shape};
-  }
-
-  void collect_dims(const Expr& expr) {
-    visit(expr, [&](const Expr& part) {
-      if (part->op == Op::variable && part->range != Interval{}) push_unique(func_.dims, part);
-    });
   }
 
   Func func_;
@@ -168,20 +170,40 @@ std::vector<Tensor> call(const Func& func, const std::vector<Tensor>& inputs) {
   BufferMap tensors;
   for (size_t i = 0; i < inputs.size(); ++i) tensors[func.inputs[i]] = inputs[i];
   for (const Block* block : blocks_in(func.body)) {
+    if (!writes_one_element_for_each_index(*block)) {
+      fail("{} is not a compute definition: block {} does not write one element for each index", func.name,
+           block->name);
+    }
     Definition definition{
         axes_of(*block, IterKind::spatial), axes_of(*block, IterKind::reduction), {}, block->combiner};
-    for (const Assignment& assignment : block->assignments) {
-      if (assignment.target->operands != vars_of(definition.spatial) ||
-          !axes_of(*block, IterKind::opaque).empty()) {
-        fail("{} is not a compute definition: block {} does not write one element for each index", func.name,
-             block->name);
-      }
+    for (const Assignment& assignment : block->assignments)
       definition.values.push_back(replace_buffers(assignment.value, tensors));
-    }
     const std::vector<Tensor> results = results_of(block->name, std::move(definition));
     for (size_t i = 0; i < results.size(); ++i) tensors[block->assignments[i].target->buffer] = results[i];
   }
   return map_to_vector(func.outputs, [&](const Buffer& output) { return tensors.at(output); });
+}
+
+bool is_compute_definition(const Func& func) {
+  bool is_definition = true;
+  walk(func.body, [&](const Stmt& stmt) {
+    const auto* block = stmt.as<Block>();
+    is_definition &= block != nullptr ? writes_one_element_for_each_index(*block) : stmt.as<For>() != nullptr;
+  });
+  return is_definition;
+}
+
+std::vector<Var> find_dims(const Func& func) {
+  std::vector<Var> dims;
+  const auto collect = [&](const Expr& expr) {
+    visit(expr, [&](const Expr& part) {
+      if (part->op == Op::variable && part->range != Interval{}) push_unique(dims, part);
+    });
+  };
+  for (const Buffer& buffer : concatenate(func.inputs, func.outputs, func.temporaries))
+    std::ranges::for_each(buffer.shape(), collect);
+  for_each_expr(func.body, collect);
+  return dims;
 }
 
 Body plain_nest(Block block, NameSupply& loop_names) {

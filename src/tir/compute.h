@@ -55,6 +55,12 @@ Func make_func(std::string name, const std::vector<Tensor>& inputs, const std::v
 /// Calls compose, which is how operators are fused.
 std::vector<Tensor> call(const Func& func, const std::vector<Tensor>& inputs);
 
+/// Whether `call` takes the function. Any other is a procedure: loops written by hand, which run as they are.
+bool is_compute_definition(const Func& func);
+
+/// The symbolic extents that the function's buffers and statements name, in order of first use.
+std::vector<Var> find_dims(const Func& func);
+
 /// A nest of new loops around `block`, one for each iterator, which is bound to it.
 Body plain_nest(Block block, NameSupply& loop_names);
 

@@ -11,8 +11,10 @@ namespace heddle::tir {
 /// thread's own buffer and any other, and both addresses are aligned to that size if the buffers are aligned
 /// to 16. Every thread of a block reaches each barrier, and every lane of a warp each shuffle.
 struct DeviceKernel {
-  Func func;  ///< Its two `dims` are the index of the block and of the thread. Outputs may also be read.
-  int64_t blocks = 1;
+  /// Its `dims` are the index of the block, that of the thread, and then its symbolic extents. Outputs may
+  /// also be read.
+  Func func;
+  Expr blocks = 1;
   int64_t threads = 1;
   int64_t shared_bytes = 0;
 };

@@ -137,8 +137,9 @@ Var make_var(std::string name, DType dtype) {
   return intern({.op = Op::variable, .dtype = dtype, .name = std::move(name)});
 }
 
-Var make_dim(std::string name, Interval range) {
-  return intern({.op = Op::variable, .dtype = DType::i64, .name = std::move(name), .range = range});
+Var make_dim(std::string name, Interval range, int64_t typical) {
+  return intern(
+      {.op = Op::variable, .dtype = DType::i64, .name = std::move(name), .range = range, .typical = typical});
 }
 
 Expr apply(Op op, std::vector<Expr> operands) {

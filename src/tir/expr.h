@@ -127,10 +127,11 @@ struct ExprNode {
   DType dtype;
   int lanes = 1;
   std::vector<Expr> operands;
-  Scalar value;      ///< Of a constant.
-  Buffer buffer;     ///< Of a load.
-  std::string name;  ///< Of a variable.
-  Interval range;    ///< Of a variable: what it is declared to stay within.
+  Scalar value;         ///< Of a constant.
+  Buffer buffer;        ///< Of a load.
+  std::string name;     ///< Of a variable.
+  Interval range;       ///< Of a variable: what it is declared to stay within.
+  int64_t typical = 0;  ///< Of a symbolic extent: the size that schedules favour, or 0 if none was given.
 
   size_t hash = 0;  ///< Depends on names and never on addresses, so orders built on it are reproducible.
   int64_t tree_size = 1;  ///< Nodes, counting shared ones each time they appear. Saturates.
@@ -148,7 +149,7 @@ Expr highest(DType dtype);
 
 Var make_var(std::string name, DType dtype = DType::i64);
 /// A symbolic extent.
-Var make_dim(std::string name, Interval range = {1, INT32_MAX});
+Var make_dim(std::string name, Interval range = {1, INT32_MAX}, int64_t typical = 0);
 
 /// Applies any operation whose type follows from its operands. Checks types and folds constants.
 Expr apply(Op op, std::vector<Expr> operands);

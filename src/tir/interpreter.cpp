@@ -115,9 +115,7 @@ class Interpreter {
   }
 
   void operator()(const Prefetch& /*hint*/) {}
-  void operator()(const AtomicAdd& atomic) {
-    (*this)(Store{{{atomic.target, atomic.target + atomic.value}}});
-  }
+  void operator()(const Atomic& atomic) { (*this)(Store{{{atomic.target, atomic.target + atomic.value}}}); }
   void operator()(const Barrier& /*barrier*/) {
     fail("a barrier needs threads; run this code in the emulator");
   }

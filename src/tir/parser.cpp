@@ -229,7 +229,7 @@ class Parser {
     return a;
   }
 
-  AtomicAdd atomic_add() {
+  Atomic atomic_add() {
     const Expr target = operand();
     lexer_.expect(",");
     return {target, expr()};

@@ -98,7 +98,7 @@ class Printer {
   void operator()(const Prefetch& prefetch) { line("prefetch " + expr(prefetch.element)); }
 
   void operator()(const Barrier& /*barrier*/) { line("barrier"); }
-  void operator()(const AtomicAdd& atomic) {
+  void operator()(const Atomic& atomic) {
     line(fmt::format("atomic_add {}, {}", expr(atomic.target), expr(atomic.value)));
   }
 

@@ -35,9 +35,10 @@ void for_each_own_expr(AnyStmt& stmt, const Visitor& visitor) {
   if (auto* loop = stmt.template as<For>()) visitor(loop->extent);
   if (auto* branch = stmt.template as<If>()) visitor(branch->condition);
   if (auto* prefetch = stmt.template as<Prefetch>()) visitor(prefetch->element);
-  if (auto* atomic = stmt.template as<AtomicAdd>()) {
+  if (auto* atomic = stmt.template as<Atomic>()) {
     visitor(atomic->target);
     visitor(atomic->value);
+    if (atomic->result) visitor(*atomic->result);
   }
   if (auto* store = stmt.template as<Store>()) visit_assignments(store->assignments);
   if (auto* block = stmt.template as<Block>()) {

@@ -100,10 +100,19 @@ struct Allocate {
 /// Waits for every thread of the GPU block, and makes what they wrote visible.
 struct Barrier {};
 
-/// Adds to an i32, i64, f32 or f64 element that other threads may add to meanwhile. It orders nothing else.
-struct AtomicAdd {
+enum class AtomicOp : uint8_t { add, min, max, bit_and, bit_or, bit_xor, exchange };
+
+/// What else an atomic operation orders, as in C++.
+enum class MemoryOrder : uint8_t { relaxed, acquire, release, acquire_release, sequential };
+
+/// Combines `value` into an i32, i64, f32 or f64 element that other threads may update meanwhile.
+struct Atomic {
   Expr target;
   Expr value;
+  AtomicOp op = AtomicOp::add;
+  std::optional<Expr> result;  ///< An element, written like a load, that receives what `target` held before.
+  MemoryOrder order = MemoryOrder::relaxed;
+  int64_t alignment = 0;  ///< Of the target's address, in bytes. 0 stands for the size of its type.
 };
 
 /// A hint that an element, written like a load, will be read soon. It may lie outside its buffer.
@@ -111,7 +120,7 @@ struct Prefetch {
   Expr element;
 };
 
-struct Stmt : std::variant<For, Block, Store, If, Allocate, Prefetch, Barrier, AtomicAdd> {
+struct Stmt : std::variant<For, Block, Store, If, Allocate, Prefetch, Barrier, Atomic> {
   using variant::variant;
 
   template <class T>

@@ -43,7 +43,7 @@ class Verifier {
   void operator()(const Prefetch& prefetch) { check_access(prefetch.element); }
 
   void operator()(const Barrier& /*barrier*/) {}
-  void operator()(const AtomicAdd& atomic) { check(std::vector<Assignment>{{atomic.target, atomic.value}}); }
+  void operator()(const Atomic& atomic) { check(std::vector<Assignment>{{atomic.target, atomic.value}}); }
 
   void operator()(const If& branch) {
     check(branch.condition);

@@ -65,7 +65,8 @@ class OnGpu : public testing::TestWithParam<std::string> {
     library = compile_for_gpu({kernel}, target);
     const auto arguments = map_to_vector(concatenate(inputs, outputs, {report}),
                                          [](const Array& array) { return emulator::Argument{array}; });
-    emulator::launch(library.portable, func.name, {{kernel.blocks, 1, 1}, {kernel.threads, 1, 1}}, arguments);
+    emulator::launch(library.portable, func.name, {{kernel.blocks.int_value(), 1, 1}, {kernel.threads, 1, 1}},
+                     arguments);
     std::memcpy(&bad_index, report.data(), sizeof(bad_index));
     return outputs;
   }

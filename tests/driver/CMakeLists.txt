@@ -1,1 +1,1 @@
-heddle_test(driver SOURCES gpu_lowering_test.cpp LINKS random_schedule)
+heddle_test(driver LINKS random_schedule)

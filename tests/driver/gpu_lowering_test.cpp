@@ -3,7 +3,7 @@
 #include "driver/kernel.h"
 #include "driver/machine_code.h"
 #include "emulator/driver.h"
-#include "runtime/gpu/executor.h"
+#include "runtime/gpu/machine.h"
 #include "schedule/lower.h"
 #include "schedule/random_schedule.h"
 #include "support/property.h"
@@ -22,7 +22,8 @@ using namespace tir;
 using schedule::Schedule;
 
 std::vector<Array> emulate(const Func& scheduled, const Target& target, const std::vector<Array>& inputs) {
-  runtime::gpu::Executor executor(std::make_shared<runtime::gpu::Residence>(emulator::open_driver()));
+  runtime::Executor executor(
+      runtime::gpu::make_machine(std::make_shared<runtime::gpu::Residence>(emulator::open_driver())));
   return Kernel(scheduled, target).run(executor, inputs);
 }
 

@@ -1,1 +1,1 @@
-heddle_test(memory SOURCES offsets_test.cpp)
+heddle_test(memory)

@@ -1,1 +1,1 @@
-heddle_test(relay SOURCES graph_test.cpp passes_test.cpp)
+heddle_test(relay)

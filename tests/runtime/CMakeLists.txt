@@ -1,4 +1,4 @@
-heddle_test(runtime SOURCES module_file_test.cpp module_test.cpp npy_test.cpp thread_pool_test.cpp)
+heddle_test(runtime)
 target_compile_definitions(runtime_test PRIVATE ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}")
 
 foreach(factor 1 2)

@@ -54,7 +54,7 @@ TEST_F(SavedModule, HasAlignedWeightsOfAnySize) {
                          {floats({}), floats({1}), floats(std::vector<float>(600'000, 2))});
   write_module_file(path, program);
   const ModuleFile file(path);
-  file.verify_weights();
+  for (size_t weight = 0; weight < file.program().weights.size(); ++weight) file.verify_weight(weight);
   for (size_t i = 0; i < program.weights.size(); ++i) {
     EXPECT_EQ(values_of(file.program().weights.at(i)), values_of(program.weights[i]));
     EXPECT_EQ(reinterpret_cast<uintptr_t>(file.program().weights[i].data()) % 64, 0);
@@ -101,14 +101,14 @@ TEST_F(SavedModule, RefusesATruncatedFile) {
 
 TEST_F(SavedModule, RefusesAnotherVersionOfTheFormat) {
   damage(8);
-  EXPECT_THAT([&] { load(path); }, FailsWith("is in module format 0, but this runtime reads format 1"));
+  EXPECT_THAT([&] { load(path); }, FailsWith("is in module format 3, but this runtime reads format 2"));
 }
 
 TEST_F(SavedModule, RefusesAPlanThatPointsNowhere) {
   Program program = sample_program();
   program.weights.clear();
   write_module_file(path, program);
-  EXPECT_THAT([&] { load(path); }, FailsWith("a kernel's argument does not exist"));
+  EXPECT_THAT([&] { load(path); }, FailsWith("it names a buffer that does not exist"));
 }
 
 TEST_F(SavedModule, RefusesWhatIsNoModule) {

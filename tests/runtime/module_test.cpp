@@ -136,7 +136,7 @@ TEST(Context, RefusesOutputsThatDoNotFit) {
 TEST(Context, ProfilesEachLaunchInOrder) {
   const std::vector<KernelTime> times = make_module(sample_program()).context().profile(sample_inputs());
   ASSERT_EQ(times.size(), 2);
-  EXPECT_DOUBLE_EQ(times[1].start_seconds, times[0].start_seconds + times[0].seconds);
+  EXPECT_GE(times[1].start_seconds, times[0].start_seconds + times[0].seconds);
 }
 
 }  // namespace

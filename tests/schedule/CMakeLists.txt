@@ -3,4 +3,4 @@ target_include_directories(random_schedule PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(random_schedule PUBLIC heddle_schedule rapidcheck GTest::gtest)
 heddle_enable_warnings(random_schedule)
 
-heddle_test(schedule SOURCES property_test.cpp steps_test.cpp LINKS random_schedule)
+heddle_test(schedule LINKS random_schedule)

@@ -1,2 +1,1 @@
-heddle_test(topi SOURCES arithmetic_test.cpp movement_test.cpp rules_test.cpp windows_test.cpp
-            LINKS random_schedule)
+heddle_test(topi LINKS random_schedule)

@@ -8,6 +8,7 @@
 #include "support/dtype.h"
 #include "support/error.h"
 #include "support/names.h"
+#include "tir/extents.h"
 #include "tir/rewrite.h"
 
 namespace heddle::codegen {
@@ -80,7 +81,7 @@ void count_own_uses(const Stmt& stmt, UseCounts& uses) {
       uses.add_target(target);
       uses.add(value);
     }
-  } else if (const auto* add = stmt.as<AtomicAdd>()) {
+  } else if (const auto* add = stmt.as<Atomic>()) {
     uses.add_target(add->target);
     uses.add(add->value);
   } else if (const auto* branch = stmt.as<If>()) {
@@ -121,7 +122,7 @@ class KernelWriter {
 
     if (kernel_.shared_bytes > 0)
       line("__shared__ __align__(16) unsigned char shared_memory[{}];", kernel_.shared_bytes);
-    bind_index(func.dims[0], "blockIdx.x", kernel_.blocks);
+    bind_index(func.dims[0], "blockIdx.x", upper_bound(kernel_.blocks));
     bind_index(func.dims[1], "threadIdx.x", kernel_.threads);
     write(func.body);
     // Unless told that one resident block is enough, ptxas spills registers to make room for more.
@@ -231,7 +232,7 @@ class KernelWriter {
     for (const auto& [target, value] : sides) line("{} = {};", target, value);
   }
 
-  void write_statement(const AtomicAdd& add) {
+  void write_statement(const Atomic& add) {
     const std::string value = code(add.value).text;
     // CUDA adds 64-bit integers only as unsigned ones, which gives the same bits.
     line("atomicAdd({}&{}, {});", add.target->dtype == DType::i64 ? "(unsigned long long*)" : "",

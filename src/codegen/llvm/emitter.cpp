@@ -30,7 +30,7 @@ Emitter::Emitter(llvm::Function* function)
 
 void Emitter::emit_barrier() { fail("a barrier needs a GPU target"); }
 
-void Emitter::emit_atomic_add(const AtomicAdd& /*add*/) { fail("atomic_add needs a GPU target"); }
+void Emitter::emit_atomic_add(const Atomic& /*add*/) { fail("atomic_add needs a GPU target"); }
 
 Value* Emitter::emit_operation(const Expr& expr, llvm::ArrayRef<Value*> operands) {
   if (expr->op == Op::shuffle_xor) fail("shuffle_xor needs a GPU target");
@@ -54,7 +54,7 @@ void Emitter::emit(const Body& body) {
       emit_allocation(*allocate);
     } else if (stmt.as<Barrier>() != nullptr) {
       emit_barrier();
-    } else if (const auto* add = stmt.as<AtomicAdd>()) {
+    } else if (const auto* add = stmt.as<Atomic>()) {
       emit_atomic_add(*add);
     } else if (const auto* prefetch = stmt.as<Prefetch>()) {
       constexpr int for_reading = 0, into_second_level = 2, data_cache = 1;

@@ -30,7 +30,7 @@ class Emitter {
 
   // What GPUs do differently.
   virtual void emit_barrier();
-  virtual void emit_atomic_add(const tir::AtomicAdd& add);
+  virtual void emit_atomic_add(const tir::Atomic& add);
   /// Emits an operation that needs only the values of its operands.
   virtual llvm::Value* emit_operation(const tir::Expr& expr, llvm::ArrayRef<llvm::Value*> operands);
   virtual llvm::Align alignment_of(const tir::Expr& access) const;

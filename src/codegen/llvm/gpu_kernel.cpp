@@ -10,6 +10,7 @@
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "tir/extents.h"
 
 namespace heddle::codegen {
 
@@ -51,7 +52,7 @@ class GpuEmitter : public Emitter {
     bind_parameters();
     known_ = launch_ranges(kernel_);
     const auto [block_intrinsic, thread_intrinsic] = index_intrinsics();
-    bind_index(kernel_.func.dims[0], block_intrinsic, kernel_.blocks);
+    bind_index(kernel_.func.dims[0], block_intrinsic, upper_bound(kernel_.blocks));
     thread_ = bind_index(kernel_.func.dims[1], thread_intrinsic, kernel_.threads);
     emit(kernel_.func.body);
     ir_.CreateRetVoid();
@@ -139,7 +140,7 @@ class GpuEmitter : public Emitter {
     return update;
   }
 
-  void emit_atomic_add(const AtomicAdd& add) override {
+  void emit_atomic_add(const Atomic& add) override {
     Value* value = emit(add.value);
     update_atomically(is_float(add.value->dtype) ? llvm::AtomicRMWInst::FAdd : llvm::AtomicRMWInst::Add,
                       address_of(add.target), value);

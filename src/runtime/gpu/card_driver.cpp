@@ -46,6 +46,19 @@ class CardDriver final : public Driver {
     call(api().copy_to_host, to, from, bytes, stream);
   }
 
+  void copy_on_device(Address to, Address from, size_t bytes, Stream stream) override {
+    call(api().copy_on_device, to, from, bytes, stream);
+  }
+
+  void with_card(const std::function<void()>& call) override {
+    const Current current(*selector_);
+    call();
+  }
+
+  const char* collectives_library() const override {
+    return card_.architecture.starts_with("gfx") ? "librccl.so.1" : "libnccl.so.2";
+  }
+
   void fill_with_zeros(Address to, size_t bytes, Stream stream) override {
     call(api().fill, to, 0, bytes, stream);
   }

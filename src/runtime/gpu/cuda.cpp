@@ -113,6 +113,7 @@ class Cuda final : public Vendor {
     bind(functions_.free, "cuMemFree_v2");
     bind(functions_.copy_to_device, "cuMemcpyHtoDAsync_v2");
     bind(functions_.copy_to_host, "cuMemcpyDtoHAsync_v2");
+    bind(functions_.copy_on_device, "cuMemcpyDtoDAsync_v2");
     bind(functions_.fill, "cuMemsetD8Async");
     bind(functions_.load, "cuModuleLoadData");
     bind(functions_.unload, "cuModuleUnload");

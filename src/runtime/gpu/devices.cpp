@@ -9,6 +9,7 @@
 #include "heddle/runtime.h"
 #include "runtime/cpu_count.h"
 #include "runtime/gpu/vendor.h"
+#include "runtime/ranks/mpi.h"
 #include "support/error.h"
 
 namespace heddle::runtime {
@@ -112,9 +113,10 @@ std::string device_architecture(std::string_view backend) {
   }
 }
 
-std::string resolve_device(const std::string& requested, const std::string& target) {
+std::string resolve_device(const std::string& requested, const std::string& target, bool is_sharded) {
   const Family* family = family_of_target(target);
   if (family == nullptr) {
+    if (is_sharded && requested == "emulator") return requested;
     if (requested == "auto" || requested == "cpu") return "cpu";
     fail_missing(R"(there is no device "{}" for this module, which was compiled for {} and runs on "cpu")",
                  requested, target);
@@ -123,13 +125,15 @@ std::string resolve_device(const std::string& requested, const std::string& targ
     if (open_emulator == nullptr) fail_missing("{}", no_emulator);
     return requested;
   }
-  const std::optional<size_t> wanted = ordinal_of(requested);
+  std::optional<size_t> wanted = ordinal_of(requested);
   if (requested != "auto" && requested != family->name && !(wanted && kind_of(requested) == family->name)) {
     fail_missing(R"(there is no device "{0}" for this module, which was compiled for {1} and runs on "{2}", )"
                  R"("{2}:<number>" or "emulator")",
                  requested, target, family->name);
   }
   try {
+    // Ranks on one machine take a card each, unless the launcher has shown each only its own.
+    if (is_sharded && !wanted && require_cards(*family->open()).size() > 1) wanted = mpi::launch().local_rank;
     return fmt::format("{}:{}", family->name, choose_card(*family, wanted, target));
   } catch (const MissingDeviceError& error) {
     fail_missing(R"(there is no device{} for {}: {}. To run without a card, use the device "emulator")",

@@ -15,7 +15,7 @@ std::string device_architecture(std::string_view backend);
 
 /// What `requested` means for code of that target, in one spelling: "cpu", "emulator", "cuda:0" or "rocm:1".
 /// Throws `MissingDeviceError`, and says what to do, unless that device is there and suits the target.
-std::string resolve_device(const std::string& requested, const std::string& target);
+std::string resolve_device(const std::string& requested, const std::string& target, bool is_sharded = false);
 
 /// `device` is a resolved name other than "cpu".
 std::shared_ptr<gpu::Driver> open_device(const std::string& device);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -39,6 +40,7 @@ class Driver {
 
   virtual void copy_to_device(Address to, const void* from, size_t bytes, Stream stream) = 0;
   virtual void copy_to_host(void* to, Address from, size_t bytes, Stream stream) = 0;
+  virtual void copy_on_device(Address to, Address from, size_t bytes, Stream stream) = 0;
   virtual void fill_with_zeros(Address to, size_t bytes, Stream stream) = 0;
 
   /// A card takes `code.library`. The emulator takes `code.portable`, and `code.triple` says what that is.
@@ -46,7 +48,7 @@ class Driver {
   virtual void release(CodeHandle code) noexcept = 0;
   /// Valid until `code` is released.
   virtual KernelHandle find_kernel(CodeHandle code, const std::string& name) = 0;
-  /// The grid and its blocks have one dimension and are not empty. Each parameter of the kernel is a pointer.
+  /// The grid and its blocks have one dimension and are not empty. Each parameter of the kernel has 8 bytes.
   /// `args` is read before this returns.
   virtual void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, std::span<const Address> args,
                       Stream stream) = 0;
@@ -63,6 +65,11 @@ class Driver {
   virtual void wait(Stream stream, Event event) = 0;
   /// By the device's clock. Both events have happened.
   virtual double seconds_between(Event from, Event to) = 0;
+
+  /// Calls another of the vendor's libraries while the card is the thread's current one.
+  virtual void with_card(const std::function<void()>& call) { call(); }
+  /// The file of the vendor's library of collectives. Null for the emulator.
+  virtual const char* collectives_library() const { return nullptr; }
 
   /// What each launch on a synchronized stream did since the last call, in order. Only the emulator counts.
   virtual std::vector<KernelCounters> take_counters(Stream /*stream*/) { return {}; }

@@ -83,6 +83,7 @@ class Hip final : public Vendor {
     bind(functions_.free, "hipFree");
     bind(functions_.copy_to_device, "hipMemcpyHtoDAsync");
     bind(functions_.copy_to_host, "hipMemcpyDtoHAsync");
+    bind(functions_.copy_on_device, "hipMemcpyDtoDAsync");
     bind(functions_.fill, "hipMemsetD8Async");
     bind(functions_.load, "hipModuleLoadData");
     bind(functions_.unload, "hipModuleUnload");

@@ -1,23 +1,30 @@
 #include "runtime/gpu/residence.h"
 
+#include <algorithm>
 #include <mutex>
 
 namespace heddle::runtime::gpu {
 
-const Residence::Loaded& Residence::load(const Executable& executable) {
+const Residence::Loaded& Residence::load(const Executable& executable, int64_t rank) {
   const std::scoped_lock lock(loading_);
   if (const auto found = programs_.find(&executable); found != programs_.end()) return found->second;
 
   const Program& program = executable.program();
   Loaded loaded;
-  if (!program.steps.empty()) loaded.code = {*driver_, driver_->load(program.code)};
+  const auto is_launch = [](const Step& step) { return std::holds_alternative<Launch>(step); };
+  if (std::ranges::any_of(program.steps, is_launch)) loaded.code = {*driver_, driver_->load(program.code)};
   for (const Step& step : program.steps) {
-    const auto& launch = std::get<Launch>(step);
-    loaded.kernels.push_back(launch.blocks == 0 ? KernelHandle{}
-                                                : driver_->find_kernel(loaded.code.get(), launch.kernel));
+    const auto* launch = std::get_if<Launch>(&step);
+    const bool has_code = launch != nullptr && launch->blocks.as_constant() != 0;
+    loaded.kernels.push_back(has_code ? driver_->find_kernel(loaded.code.get(), launch->kernel)
+                                      : KernelHandle{});
   }
-  executable.verify_weights();
-  loaded.weights = upload(program.weights);
+  const std::vector<bool> is_used = weights_used_by(program, rank);
+  std::vector<Array> weights(is_used.size());
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (is_used[i]) weights[i] = executable.verified_weight(i);
+  }
+  loaded.weights = upload(weights);
   return programs_.emplace(&executable, std::move(loaded)).first->second;
 }
 

@@ -24,7 +24,7 @@ class Residence {
   Driver& driver() const { return *driver_; }
 
   /// Uploads on the first call for an executable, which must live for as long as this is used.
-  const Loaded& load(const Executable& executable);
+  const Loaded& load(const Executable& executable, int64_t rank);
 
  private:
   std::vector<Address> upload(const std::vector<Array>& weights);

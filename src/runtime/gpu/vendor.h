@@ -30,6 +30,7 @@ struct CommonFunctions {
   Function<Address> free;
   Function<Address, const void*, size_t, Stream> copy_to_device;
   Function<void*, Address, size_t, Stream> copy_to_host;
+  Function<Address, Address, size_t, Stream> copy_on_device;
   Function<Address, unsigned char, size_t, Stream> fill;
   Function<CodeHandle*, const void*> load;
   Function<CodeHandle> unload;

@@ -6,6 +6,7 @@
 #include "schedule/nest.h"
 #include "support/containers.h"
 #include "support/math.h"
+#include "tir/extents.h"
 #include "tir/rewrite.h"
 #include "tir/verifier.h"
 
@@ -123,12 +124,13 @@ Body without_bound_loops(Body body) {
 
 DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refuse) {
   const Geometry geometry = arrange_threads(launch.body, target, refuse);
-  DeviceKernel kernel{.blocks = element_count(extents_of(geometry.blocks)).int_value(),
+  DeviceKernel kernel{.blocks = element_count(extents_of(geometry.blocks)),
                       .threads = (geometry.y.extent * geometry.x.extent).int_value()};
   if (kernel.threads > target.max_threads)
     refuse("a block would have {} threads, and the limit is {}", kernel.threads, target.max_threads);
-  if (kernel.blocks > INT32_MAX)
-    refuse("the grid would have {} blocks, and the limit is {}", kernel.blocks, INT32_MAX);
+  const int64_t most_blocks = upper_bound(kernel.blocks);
+  if (most_blocks > INT32_MAX)
+    refuse("the grid would have {} blocks, and the limit is {}", most_blocks, INT32_MAX);
 
   lower_parallel_reductions(launch, geometry.x, target);
   remove_blocks(launch);
@@ -146,7 +148,7 @@ DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refu
   simplify_statements(launch);
   lower_vector_accesses(launch, target);
 
-  launch.dims = {make_dim("block", {0, std::max<int64_t>(kernel.blocks, 1) - 1}),
+  launch.dims = {make_dim("block", {0, std::max<int64_t>(most_blocks, 1) - 1}),
                  make_dim("thread", {0, kernel.threads - 1})};
   const Indices in_block = unflatten_index(launch.dims[1], {geometry.y.extent, geometry.x.extent});
   launch.body = without_bound_loops(std::move(launch.body));

@@ -23,7 +23,7 @@ Store assign(const Tuple& targets, const Tuple& values) {
 Stmt merge_into_result(const Block& block, const Expr& predicate, const Tuple& values, bool is_atomic) {
   const Tuple targets = substitute(map_to_vector(block.assignments, &Assignment::target), bindings_of(block));
   return If{predicate,
-            {is_atomic ? Stmt(AtomicAdd{targets[0], values[0]})
+            {is_atomic ? Stmt(Atomic{targets[0], values[0]})
                        : assign(targets, (*block.combiner)(targets, values))}};
 }
 

@@ -40,7 +40,7 @@ Touched touched_by(const Stmt& stmt) {
   };
   const Body body{stmt};
   walk(body, [&](const Stmt& inner) {
-    if (const auto* atomic = inner.as<AtomicAdd>()) add(atomic->target, atomic->value);
+    if (const auto* atomic = inner.as<Atomic>()) add(atomic->target, atomic->value);
     if (const auto* store = inner.as<Store>()) {
       for (const auto& [target, value] : store->assignments) add(target, value);
     }

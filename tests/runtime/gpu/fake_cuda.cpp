@@ -99,6 +99,9 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return ON_CARD(m.copy_out(to, pointer(from), bytes, stream));
 }
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return ON_CARD(m.copy_out(pointer(to), pointer(from), bytes, stream));
+}
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   return ON_CARD(m.fill(pointer(to), value, bytes, stream));
 }

@@ -72,6 +72,9 @@ hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, HostSource from, size_t bytes, 
 hipError_t hipMemcpyDtoHAsync(void* to, hipDeviceptr_t from, size_t bytes, hipStream_t stream) {
   return ON_CARD(m.copy_out(to, from, bytes, stream));
 }
+hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t bytes, hipStream_t stream) {
+  return ON_CARD(m.copy_out(to, from, bytes, stream));
+}
 hipError_t hipMemsetD8Async(hipDeviceptr_t to, unsigned char value, size_t bytes, hipStream_t stream) {
   return ON_CARD(m.fill(to, value, bytes, stream));
 }

@@ -1,0 +1,7 @@
+#include "bindings.h"
+
+namespace heddle {
+
+void bind_autodiff(nanobind::module_& /*module*/) {}
+
+}  // namespace heddle

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "relay/graph.h"
+
+namespace heddle::relay {
+
+/// Adds a state for each output that a key matches. A `*` stands for the same text in the output's and the
+/// input's name.
+void declare_state(Graph& graph, const std::map<std::string, std::string>& input_by_output);
+
+/// Gives each state whose shape varies storage of its greatest shape. An output that only appends to its
+/// input becomes an update, so what the state already holds is never copied.
+void store_state_in_place(Graph& graph);
+
+}  // namespace heddle::relay

@@ -1,0 +1,148 @@
+#include "runtime/gpu/machine.h"
+
+#include <bit>
+#include <limits>
+
+#include "runtime/gpu/collectives.h"
+#include "runtime/kernel_abi.h"
+#include "support/error.h"
+
+namespace heddle::runtime::gpu {
+namespace {
+
+Address address_of(const void* pointer) { return std::bit_cast<Address>(pointer); }
+
+class GpuMachine final : public Machine {
+ public:
+  explicit GpuMachine(std::shared_ptr<Residence> residence)
+      : residence_(std::move(residence)),
+        driver_(residence_->driver()),
+        stream_(driver_, driver_.create_stream()) {}
+
+  bool is_host() const override { return false; }
+
+  std::shared_ptr<std::byte> allocate(size_t bytes) override {
+    const auto memory = std::make_shared<Owned<Address>>(driver_, driver_.allocate(bytes));
+    return {memory, std::bit_cast<std::byte*>(memory->get())};
+  }
+
+  void upload(void* to, const void* from_host, size_t bytes) override {
+    if (bytes > 0) driver_.copy_to_device(address_of(to), from_host, bytes, stream_.get());
+  }
+  void download(void* to_host, const void* from, size_t bytes) override {
+    if (bytes > 0) driver_.copy_to_host(to_host, address_of(from), bytes, stream_.get());
+  }
+  void copy(void* to, const void* from, size_t bytes) override {
+    if (bytes > 0) driver_.copy_on_device(address_of(to), address_of(from), bytes, stream_.get());
+  }
+
+  void wait() override {
+    // What follows a bad index is garbage, which the host must not act on.
+    const bool has_launched = std::exchange(has_launched_, false);
+    run_and_wait(driver_, stream_.get(), [&] {
+      if (has_launched)
+        download(bad_indices_.data(), device_bad_indices_.data(), std::span(bad_indices_).size_bytes());
+    });
+    for (size_t step = 0; has_launched && step < bad_indices_.size(); ++step) {
+      const BadIndex& bad = bad_indices_[step];
+      if (bad.is_set != 0) fail_on_bad_index(launch_at(step), bad.index, bad.extent);
+    }
+  }
+
+  void perform(const Executable& executable, int64_t rank, const std::function<void()>& work,
+               std::vector<KernelTime>* times) override {
+    program_ = &executable.program();
+    loaded_ = &residence_->load(executable, rank);
+    bad_indices_.resize(program_->steps.size());
+    const size_t bytes = std::span(bad_indices_).size_bytes();
+    device_bad_indices_.reserve(*this, bytes);
+    is_timed_ = times != nullptr;
+    timed_blocks_.clear();
+    driver_.take_counters(stream_.get());  // Those of an earlier run.
+    try {
+      if (bytes > 0) driver_.fill_with_zeros(address_of(device_bad_indices_.data()), bytes, stream_.get());
+      work();
+    } catch (...) {
+      has_launched_ = false;
+      driver_.synchronize(stream_.get());  // If this throws too, it names the earlier failure.
+      throw;
+    }
+    wait();
+    if (times != nullptr) collect_times(*times);
+  }
+
+  void* weight(int64_t index) const override { return std::bit_cast<void*>(loaded_->weights[index]); }
+
+  void launch(size_t step, std::span<void* const> args, std::span<const int64_t> dims,
+              int64_t blocks) override {
+    const Launch& launch = launch_at(step);
+    if (blocks > std::numeric_limits<int32_t>::max())
+      fail("kernel {} ({}) needs {} blocks, more than a grid holds", launch.kernel, join(launch.nodes),
+           blocks);
+    args_.clear();
+    for (const void* arg : args) args_.push_back(address_of(arg));
+    args_.push_back(address_of(device_bad_indices_.data()) + step * sizeof(BadIndexSlot));
+    args_.insert(args_.end(), dims.begin(), dims.end());
+
+    if (is_timed_) mark(2 * timed_blocks_.size());
+    if (blocks > 0) driver_.launch(loaded_->kernels[step], blocks, launch.threads, args_, stream_.get());
+    has_launched_ = true;
+    if (!is_timed_) return;
+    mark(2 * timed_blocks_.size() + 1);
+    timed_blocks_.push_back(blocks);
+  }
+
+  void exchange(Transport& transport, const Exchange& step, const void* from, void* to,
+                int64_t count) override {
+    collectives_.exchange(*this, transport, step, from, to, count);
+  }
+
+ private:
+  /// Each launch has its own, so that an error can name its node.
+  struct alignas(16) BadIndexSlot : BadIndex {};
+
+  const Launch& launch_at(size_t step) const { return std::get<Launch>(program_->steps[step]); }
+
+  void mark(size_t event) {
+    if (event == events_.size()) events_.emplace_back(driver_, driver_.create_event());
+    driver_.record(events_[event].get(), stream_.get());
+  }
+
+  void collect_times(std::vector<KernelTime>& times) {
+    const std::vector<KernelCounters> counters = driver_.take_counters(stream_.get());
+    size_t launched = 0;
+    for (size_t i = 0; i < timed_blocks_.size(); ++i) {
+      if (counters.empty()) {
+        const Event start = events_[2 * i].get();
+        times.push_back({.start_seconds = driver_.seconds_between(events_.front().get(), start),
+                         .seconds = driver_.seconds_between(start, events_[2 * i + 1].get())});
+      } else {
+        times.push_back({.counters = timed_blocks_[i] > 0 ? counters.at(launched++) : KernelCounters()});
+      }
+    }
+  }
+
+  std::shared_ptr<Residence> residence_;
+  Driver& driver_;
+  Owned<Stream> stream_;
+  Collectives collectives_{driver_, stream_.get()};
+  Buffer device_bad_indices_;
+  std::vector<BadIndexSlot> bad_indices_;
+  std::vector<Owned<Event>> events_;  ///< One before each timed launch, and one after it.
+  std::vector<Address> args_;
+
+  // Of the run under way.
+  const Program* program_ = nullptr;
+  const Residence::Loaded* loaded_ = nullptr;
+  bool has_launched_ = false;  ///< Since the last wait.
+  bool is_timed_ = false;
+  std::vector<int64_t> timed_blocks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> make_machine(std::shared_ptr<Residence> residence) {
+  return std::make_unique<GpuMachine>(std::move(residence));
+}
+
+}  // namespace heddle::runtime::gpu

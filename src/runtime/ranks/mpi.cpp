@@ -1,0 +1,222 @@
+#include "runtime/ranks/mpi.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <mutex>
+
+#include "support/error.h"
+
+namespace heddle::runtime::mpi {
+namespace {
+
+/// The binary interface of Open MPI 3 to 5, where every handle is a pointer.
+struct Library {
+  using Handle = void*;
+  static constexpr int any_source = -1;
+  static constexpr int thread_serialized = 2;
+
+  struct Symbol {
+    void* address;
+    template <class T>
+    operator T*() const {
+      return reinterpret_cast<T*>(address);
+    }
+  };
+
+  static void* open() {
+    void* library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);  // Its components look for its symbols.
+    if (library == nullptr)
+      throw MissingDeviceError(fmt::format("a sharded module needs Open MPI: {}", dlerror()));
+    return library;
+  }
+
+  Symbol find(const char* name) const {
+    if (void* address = dlsym(library, name)) return {address};
+    fail("libmpi.so.40 has no {}, so it is not Open MPI", name);
+  }
+
+  void* library = open();
+  Handle world = find("ompi_mpi_comm_world");
+  Handle byte = find("ompi_mpi_byte");
+  int (*initialized)(int*) = find("MPI_Initialized");
+  int (*finalized)(int*) = find("MPI_Finalized");
+  int (*init_thread)(int*, char***, int, int*) = find("MPI_Init_thread");
+  int (*finalize)() = find("MPI_Finalize");
+  int (*comm_dup)(Handle, Handle*) = find("MPI_Comm_dup");
+  int (*isend)(const void*, int, Handle, int, int, Handle, Handle*) = find("MPI_Isend");
+  int (*irecv)(void*, int, Handle, int, int, Handle, Handle*) = find("MPI_Irecv");
+  int (*waitany)(int, Handle*, int*, void*) = find("MPI_Waitany");
+  int (*cancel)(Handle*) = find("MPI_Cancel");
+};
+
+/// Why a rank cannot go on. It ends at its first null, so zeros say that it can.
+using Notice = std::array<char, 512>;
+
+Notice notice_of(std::string_view text) {
+  Notice notice{};
+  text.copy(notice.data(), notice.size() - 1);
+  return notice;
+}
+
+/// MPI's own errors end the job with a message, so no call is checked.
+class World final : public Transport {
+ public:
+  /// Never destroyed, since MPI may write to it until the process ends.
+  static World& instance() {
+    static auto* const world = new World;
+    return *world;
+  }
+
+  int rank() const override { return launch().rank; }
+
+  void run(const std::function<void()>& prepare, const std::function<void(Transport&)>& work) {
+    const std::scoped_lock lock(mutex_);
+    if (!ending_.empty()) fail("the ranks cannot run again: {}", ending_);
+    try {
+      prepare();
+    } catch (const std::exception& error) {
+      agree(error.what());
+      throw;
+    }
+    if (const std::string objection = agree(""); !objection.empty()) throw Error(objection);
+    try {
+      work(*this);
+    } catch (const std::exception& error) {
+      if (ending_.empty()) tell_others(fmt::format("rank {} failed: {}", rank(), error.what()));
+      throw;
+    }
+  }
+
+  void exchange(std::span<const Send> sends, std::span<const Receive> receives) override {
+    requests_.assign(1, notice_request_);
+    for (const Receive& receive : receives) post(mpi_.irecv, receive.bytes, receive.from);
+    for (const Send& send : sends) post(mpi_.isend, send.bytes, send.to);
+    for (size_t left = requests_.size() - 1; left > 0; --left) {
+      int done = 0;
+      mpi_.waitany(static_cast<int>(requests_.size()), requests_.data(), &done, nullptr);
+      if (done != 0) continue;
+      ending_ = notice_.data();
+      is_broken_ = true;
+      throw Error(ending_);
+    }
+  }
+
+ private:
+  enum Tag : int { data, notice };
+  static constexpr std::string_view leaving = "it has exited";
+
+  World() {
+    int is_initialized = 0;
+    mpi_.initialized(&is_initialized);
+    int provided = 0;
+    if (is_initialized == 0) mpi_.init_thread(nullptr, nullptr, Library::thread_serialized, &provided);
+    owns_mpi_ = is_initialized == 0;
+    mpi_.comm_dup(mpi_.world, &comm_);
+    mpi_.irecv(notice_.data(), sizeof notice_, mpi_.byte, Library::any_source, notice, comm_,
+               &notice_request_);
+    on_exit([](int status, void* self) { static_cast<World*>(self)->leave(status); }, this);
+  }
+
+  /// MPI counts bytes in an int.
+  template <class Start, class Span>
+  void post(Start start, Span bytes, int peer) {
+    constexpr size_t most_bytes = size_t{1} << 30;
+    for (size_t at = 0; at < bytes.size(); at += most_bytes) {
+      const auto count = static_cast<int>(std::min(most_bytes, bytes.size() - at));
+      start(&bytes[at], count, mpi_.byte, peer, data, comm_, &requests_.emplace_back());
+    }
+  }
+
+  /// Every rank says whether it can run. Gives the first reason why one cannot.
+  std::string agree(std::string_view objection) {
+    std::vector<Notice> notices(launch().ranks);
+    notices[rank()] = notice_of(objection);
+    std::vector<Send> sends;
+    std::vector<Receive> receives;
+    for (int other = 0; other < launch().ranks; ++other) {
+      if (other == rank()) continue;
+      sends.push_back({other, as_bytes(std::span(notices[rank()]))});
+      receives.push_back({other, as_writable_bytes(std::span(notices[other]))});
+    }
+    exchange(sends, receives);
+    std::string first;
+    for (int other = 0; other < launch().ranks; ++other) {
+      const std::string_view text = notices[other].data();
+      if (!text.empty() && first.empty()) first = fmt::format("rank {} cannot run: {}", other, text);
+      if (text == leaving) ending_ = fmt::format("rank {} has exited", other);
+    }
+    return first;
+  }
+
+  void tell_others(std::string reason) {
+    ending_ = std::move(reason);
+    is_broken_ = true;
+    sent_notice_ = notice_of(ending_);
+    for (int other = 0; other < launch().ranks; ++other) {
+      if (other != rank())
+        mpi_.isend(sent_notice_.data(), sizeof sent_notice_, mpi_.byte, other, notice, comm_,
+                   &requests_.emplace_back());
+    }
+  }
+
+  /// Finalizing waits for every rank. After a failure, leaving without it is what makes `mpirun` end the job.
+  void leave(int status) {
+    int is_finalized = 0;
+    mpi_.finalized(&is_finalized);
+    if (is_finalized != 0 || status != 0 || is_broken_ || getpid() != process_) return;
+    try {
+      if (ending_.empty()) agree(leaving);
+    } catch (const Error&) {
+      return;
+    }
+    mpi_.cancel(&notice_request_);
+    if (owns_mpi_) mpi_.finalize();
+  }
+
+  Library mpi_;
+  bool owns_mpi_ = false;
+  pid_t process_ = getpid();
+  Library::Handle comm_ = nullptr;
+  std::mutex mutex_;
+  std::vector<Library::Handle> requests_;
+
+  Notice notice_{};
+  Notice sent_notice_{};
+  Library::Handle notice_request_ = nullptr;
+  std::string ending_;      ///< Why there can be no more runs.
+  bool is_broken_ = false;  ///< Whether messages were left under way.
+};
+
+int from_environment(const char* name, int absent) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : absent;
+}
+
+}  // namespace
+
+const Launch& launch() {
+  static const Launch launched{.rank = from_environment("OMPI_COMM_WORLD_RANK", 0),
+                               .ranks = from_environment("OMPI_COMM_WORLD_SIZE", 1),
+                               .local_rank = from_environment("OMPI_COMM_WORLD_LOCAL_RANK", 0),
+                               .local_ranks = from_environment("OMPI_COMM_WORLD_LOCAL_SIZE", 1),
+                               .is_bound = from_environment("OMPI_MCA_orte_bound_at_launch", 0) != 0};
+  return launched;
+}
+
+void require_ranks(int64_t ranks, const std::string& mesh) {
+  if (launch().ranks == ranks) return;
+  fail(
+      "the module is sharded for {0} processes (mesh {1}), but there {2}; start it with `mpirun -np {0}`, or "
+      "use the "
+      "device \"emulator\" to run every rank in one process",
+      ranks, mesh, launch().ranks == 1 ? "is 1" : fmt::format("are {}", launch().ranks));
+}
+
+void run(const std::function<void()>& prepare, const std::function<void(Transport&)>& work) {
+  World::instance().run(prepare, work);
+}
+
+}  // namespace heddle::runtime::mpi

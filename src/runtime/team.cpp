@@ -1,0 +1,54 @@
+#include "runtime/team.h"
+
+#include "runtime/ranks/mpi.h"
+#include "runtime/signature.h"
+
+namespace heddle::runtime {
+
+Team::Team(std::shared_ptr<const ProgramSource> programs, const MachineMaker& make_machine, bool is_emulated)
+    : programs_(std::move(programs)) {
+  const Partition& partition = programs_->partition();
+  if (partition.ranks > 1 && !is_emulated) mpi::require_ranks(partition.ranks, partition.mesh);
+  for (int rank = 0; rank < (is_emulated ? partition.ranks : 1); ++rank)
+    executors_.emplace_back(make_machine(rank));
+  has_peers_ = partition.ranks > 1 && !is_emulated;
+}
+
+Arrays Team::run(const Arrays& given, Arrays outputs, std::vector<KernelTime>* times) {
+  Arrays completed;
+  const Arrays* inputs = &given;
+  const Executable* executable = nullptr;
+  const auto prepare = [&] {
+    check_inputs(programs_->inputs(), programs_->state(), given);
+    if (programs_->specializes() && !programs_->state().empty()) inputs = &(completed = with_state(given));
+    executable = &programs_->executable_for(*inputs);
+    executors_[0].prepare(*executable, *inputs, outputs, has_peers_ ? mpi::launch().rank : 0);
+  };
+  if (has_peers_) {
+    mpi::run(prepare, [&](Transport& transport) { executors_[0].run(times, &transport); });
+    return outputs;
+  }
+  prepare();
+  if (!executable->program().partition) {
+    executors_[0].run(times);
+    return outputs;
+  }
+  run_ranks_as_threads(static_cast<int>(executors_.size()), [&](Transport& transport) {
+    const int rank = transport.rank();
+    Arrays own_outputs;
+    if (rank > 0) executors_[rank].prepare(*executable, *inputs, own_outputs, rank);
+    executors_[rank].run(rank == 0 ? times : nullptr, &transport);
+  });
+  return outputs;
+}
+
+Arrays Team::with_state(Arrays inputs) const {
+  inputs.merge(state(&State::input));
+  return inputs;
+}
+
+void Team::reset() {
+  for (Executor& executor : executors_) executor.reset();
+}
+
+}  // namespace heddle::runtime

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "runtime/executor.h"
+#include "runtime/program_source.h"
+
+namespace heddle::runtime {
+
+/// Makes a machine for one rank.
+using MachineMaker = std::function<std::unique_ptr<Machine>(int rank)>;
+
+/// The executors behind one context. A sharded program has one for each rank if they are emulated, and else
+/// this process is one rank among those that `mpirun` started.
+class Team {
+ public:
+  Team(std::shared_ptr<const ProgramSource> programs, const MachineMaker& make_machine, bool is_emulated);
+
+  Arrays run(const Arrays& inputs, Arrays outputs = {}, std::vector<KernelTime>* times = nullptr);
+  Arrays state(Port State::* port) const { return executors_[0].state(port); }
+  void reset();
+
+ private:
+  /// The state passes through the host where each run may be of another program.
+  Arrays with_state(Arrays inputs) const;
+
+  std::shared_ptr<const ProgramSource> programs_;
+  std::vector<Executor> executors_;
+  bool has_peers_ = false;
+};
+
+}  // namespace heddle::runtime
