@@ -7,7 +7,10 @@
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "tir/analyzer.h"
+#include "tir/extents.h"
 #include "tir/printer.h"
+#include "topi/elementwise.h"
 
 namespace heddle::importer {
 namespace {
@@ -155,6 +158,42 @@ Tensor Call::emit(const std::string& op, const Tensor& tensor) {
   return placeholder(value);
 }
 
+std::vector<Tensor> Call::emit(const tir::Func& procedure, const std::vector<Tensor>& inputs) {
+  std::ranges::for_each(procedure.outputs, require_within_limits);
+  tir::Func func = procedure;
+  func.dims = find_dims(func);
+  relay::Node node{.op = func.name,
+                   .inputs = map_to_vector(inputs, [&](const Tensor& input) { return value_of(input); }),
+                   .definition = std::make_shared<const tir::Func>(std::move(func)),
+                   .origins = {origin()}};
+  return map_to_vector(add_node(translator_.graph(), std::move(node)), [&](relay::ValueId result) {
+    translator_.graph().values[result].name = display_name(node_) + "/" + procedure.name;
+    return placeholder(result);
+  });
+}
+
+Expr Call::measure(const Tensor& count, const Expr& most) {
+  topi::require_integer(count);
+  topi::only_element(count);
+  const int64_t bound = tir::upper_bound(most);
+  if (bound <= 0) return 0;
+  const tir::Var dim = translator_.new_dim(snake_case(node_.op) + "_size", {0, bound});
+  const relay::ValueId value = value_of(topi::cast(DType::i64, count));
+  translator_.graph().nodes.push_back(
+      {.op = "measure", .inputs = {value}, .origins = {origin()}, .action = relay::Measure{dim}});
+  return dim;
+}
+
+void Call::require(const Expr& condition, const std::string& message) {
+  const Expr simplified = simplify(condition);
+  if (simplified.as_int() == 0) throw Error(message);
+  if (simplified.as_int()) return;
+  translator_.graph().nodes.push_back(
+      {.op = "require",
+       .origins = {origin()},
+       .action = relay::Require{simplified, describe(node_) + ": " + message}});
+}
+
 Tensor Call::constant(Array contents) {
   return placeholder(relay::add_constant(translator_.graph(), display_name(node_), std::move(contents)));
 }
@@ -163,6 +202,13 @@ Results Call::inline_subgraph(const FileGraph& subgraph) {
   const std::vector<relay::ValueId> results = translator_.translate_subgraph(subgraph);
   first_new_value_ = static_cast<relay::ValueId>(translator_.graph().values.size());
   return map_to_vector(results, [&](relay::ValueId result) { return placeholder(result); });
+}
+
+relay::Origin Call::origin() const { return {.op = node_.op, .name = display_name(node_)}; }
+
+relay::ValueId Call::value_of(const Tensor& tensor) {
+  const Tensor emitted = emit(tensor.name(), tensor);
+  return values_[index_of(placeholders_, emitted).value()];
 }
 
 Tensor Call::placeholder(relay::ValueId value) {
@@ -177,7 +223,7 @@ relay::ValueId Call::add_value(relay::Node node, const Tensor& tensor) {
   if (const auto sizes = constant_sizes(tensor.shape()); sizes && topi::is_empty(tensor.shape()))
     return relay::add_constant(graph, node.op, Array(tensor.dtype(), *sizes));
   node.inputs = values_;
-  node.origins = {{node_.op, display_name(node_)}};
+  node.origins = {origin()};
   define_node(node, placeholders_, {tensor});
   return add_node(graph, std::move(node))[0];
 }

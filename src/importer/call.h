@@ -78,6 +78,13 @@ class Call {
   /// Makes `tensor` a node of its own, and gives a placeholder for its result. An operator with several
   /// heavy steps uses this, so that each can be folded, shared or fused apart from the others.
   Tensor emit(const std::string& op, const Tensor& tensor);
+  /// Adds a node that runs hand-written loops, and gives its results. `inputs` line up with the procedure's
+  /// and have their types; those that have a definition are emitted first.
+  std::vector<Tensor> emit(const tir::Func& procedure, const std::vector<Tensor>& inputs);
+  /// A size that depends on data: the one integer in `count`, which is at least 0 and at most `most`.
+  Expr measure(const Tensor& count, const Expr& most);
+  /// Fails with `message` unless a condition on extents holds: now if it never does, and else in the run.
+  void require(const Expr& condition, const std::string& message);
   Tensor constant(Array contents);
   /// Adds a subgraph's nodes, and gives its results.
   Results inline_subgraph(const FileGraph& subgraph);
@@ -94,6 +101,9 @@ class Call {
   [[noreturn]] static void refuse_absence(const std::string& name);
   void require_all_understood() const;
 
+  relay::Origin origin() const;
+  /// The value that a tensor stands for, which is emitted if it has a definition.
+  relay::ValueId value_of(const Tensor& tensor);
   Tensor placeholder(relay::ValueId value);
   relay::ValueId add_value(relay::Node node, const Tensor& tensor);
 

@@ -1,0 +1,196 @@
+#include "relay/regions.h"
+
+#include <numeric>
+#include <utility>
+
+#include "relay/builder.h"
+#include "support/containers.h"
+#include "tir/analyzer.h"
+#include "topi/movement.h"
+
+namespace heddle::relay {
+namespace {
+
+using tir::Expr;
+
+constexpr const char* row_update = "write_row";
+
+Expr with_dims(const Expr& extent, const tir::Substitution& dims) {
+  const Expr replaced = substitute(extent, dims);
+  return replaced == extent ? extent : simplify(replaced);
+}
+
+tir::Shape with_dims(const tir::Shape& shape, const tir::Substitution& dims) {
+  return map_to_vector(shape, [&](const Expr& extent) { return with_dims(extent, dims); });
+}
+
+tir::Func with_dims(tir::Func func, const tir::Substitution& dims) {
+  tir::BufferMap resized;
+  const auto resize = [&](tir::Buffer& buffer) {
+    const tir::Buffer replacement(buffer.name(), buffer.dtype(), with_dims(buffer.shape(), dims));
+    buffer = resized[buffer] = replacement;
+  };
+  for (auto* buffers : {&func.inputs, &func.outputs, &func.temporaries})
+    std::ranges::for_each(*buffers, resize);
+  walk(func.body, [&](tir::Stmt& stmt) {
+    if (auto* allocate = stmt.as<tir::Allocate>()) resize(allocate->buffer);
+  });
+  map_exprs(func.body, [&](const Expr& expr) {
+    return replace_buffers(tir::is_index(expr) ? with_dims(expr, dims) : substitute(expr, dims), resized);
+  });
+  func.dims = find_dims(func);
+  return func;
+}
+
+/// Copies the nodes of one region. Passes compare definitions by their text, so a new symbol has a new name.
+class Copier {
+ public:
+  Copier(Graph& graph, const Graph& region, tir::Substitution dims, std::string suffix)
+      : graph_(graph),
+        region_(region),
+        dims_(std::move(dims)),
+        suffix_(std::move(suffix)),
+        copies_(region.values.size()) {}
+
+  std::vector<ValueId> copy(const std::vector<ValueId>& inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) copies_[region_.inputs.at(i)] = inputs[i];
+    for (const Node& node : region_.nodes) graph_.nodes.push_back(copy_of(node));
+    return map_to_vector(region_.outputs, [&](const Output& output) { return copy_of(output.value); });
+  }
+
+ private:
+  ValueId copy_of(ValueId id) {
+    std::optional<ValueId>& copy = copies_[id];
+    if (!copy) copy = graph_.add_value(resized(region_.values[id]));
+    return *copy;
+  }
+
+  Value resized(Value value) const {
+    value.shape = with_dims(value.shape, dims_);
+    return value;
+  }
+
+  Node copy_of(Node node) {
+    if (auto* measure = std::get_if<Measure>(&node.action)) renew(measure->dim);
+    if (auto* require = std::get_if<Require>(&node.action))
+      require->condition = with_dims(require->condition, dims_);
+    if (auto* loop = std::get_if<Loop>(&node.action)) {
+      renew(loop->iteration);
+      loop->trips = with_dims(loop->trips, dims_);
+    }
+    for (ValueId& input : node.inputs) input = copy_of(input);
+    for (ValueId& output : node.outputs) output = copy_of(output);
+    const auto is_replaced = [&](const tir::Var& dim) { return dims_.contains(dim); };
+    if (node.definition && std::ranges::any_of(node.definition->dims, is_replaced))
+      node.definition = std::make_shared<const tir::Func>(with_dims(*node.definition, dims_));
+    for (Graph& inner : node.regions) inner = copy_of(inner);
+    return node;
+  }
+
+  Graph copy_of(const Graph& inner) const {
+    Graph copy;
+    for (const ValueId input : inner.inputs)
+      copy.inputs.push_back(copy.add_value(resized(inner.values[input])));
+    const std::vector<ValueId> results = Copier(copy, inner, dims_, suffix_).copy(copy.inputs);
+    for (size_t i = 0; i < results.size(); ++i) copy.outputs.push_back({inner.outputs[i].name, results[i]});
+    return copy;
+  }
+
+  void renew(tir::Var& dim) {
+    const tir::Var renewed = tir::make_dim(dim->name + suffix_, dim->range, dim->typical);
+    dim = dims_[dim] = renewed;
+  }
+
+  Graph& graph_;
+  const Graph& region_;
+  tir::Substitution dims_;
+  std::string suffix_;
+  std::vector<std::optional<ValueId>> copies_;  ///< By value of the region.
+};
+
+/// Makes the region give each row that it would write. Says, by result, which those are.
+std::vector<bool> return_rows_instead(Graph& region) {
+  std::vector<bool> is_row(region.outputs.size());
+  std::erase_if(region.nodes, [&](const Node& node) {
+    if (!node.as<Update>() || node.op != row_update) return false;
+    const size_t result = index_of(region.inputs, node.inputs.back()).value();
+    region.outputs[result].value = node.inputs[0];
+    is_row[result] = true;
+    return true;
+  });
+  return is_row;
+}
+
+ValueId add_stack(Graph& graph, const std::vector<ValueId>& rows, const std::vector<Origin>& origins) {
+  return add_node(graph, {.op = "stack", .inputs = rows, .origins = origins}, [](const Tensors& inputs) {
+    return Tensors{topi::concat(
+        map_to_vector(inputs, [](const tir::Tensor& row) { return topi::unsqueeze(row, {0}); }), 0)};
+  })[0];
+}
+
+std::vector<ValueId> unroll(Graph& graph, Node& node, const Loop& loop) {
+  Graph& region = node.regions[0];
+  const std::vector<bool> is_row = return_rows_instead(region);
+  std::vector<ValueId> values = node.inputs;
+  std::vector<std::vector<ValueId>> rows(is_row.size());
+  for (int64_t trip = 0; trip < loop.trips.int_value(); ++trip) {
+    const std::vector<ValueId> results = inline_region(graph, region, values, {{loop.iteration, trip}});
+    for (size_t i = 0; i < results.size(); ++i) (is_row[i] ? rows[i].emplace_back() : values[i]) = results[i];
+  }
+  values.resize(node.outputs.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!rows[i].empty()) values[i] = add_stack(graph, rows[i], node.origins);
+  }
+  return values;
+}
+
+}  // namespace
+
+std::vector<ValueId> inline_region(Graph& graph, const Graph& region, const std::vector<ValueId>& inputs,
+                                   tir::Substitution dims) {
+  return Copier(graph, region, std::move(dims), "_" + std::to_string(graph.nodes.size())).copy(inputs);
+}
+
+ValueId add_row_update(Graph& region, ValueId rows, ValueId row, const Loop& loop,
+                       std::vector<Origin> origins) {
+  const DType dtype = region.values[rows].dtype;
+  const tir::Buffer source("in0", dtype, region.values[row].shape);
+  const tir::Buffer before("in1", dtype, region.values[rows].shape);
+  const tir::Buffer after("rows", dtype, before.shape());
+
+  tir::Block block{.name = after.name()};
+  for (const tir::Axis& axis : tir::make_axes("i", source.shape()))
+    block.iters.push_back({axis.var, axis.extent});
+  const tir::Indices element = vars_of(axes_of(block));
+  block.assignments = {{after(topi::inserted(element, 0, loop.iteration)), source(element)}};
+  NameSupply loop_names;
+  tir::Func func{.name = row_update,
+                 .inputs = {source, before},
+                 .outputs = {after},
+                 .body = plain_nest(std::move(block), loop_names)};
+  func.dims = find_dims(func);
+  return add_node(region, {.op = row_update,
+                           .inputs = {row, rows},
+                           .definition = std::make_shared<const tir::Func>(std::move(func)),
+                           .origins = std::move(origins),
+                           .action = Update()})[0];
+}
+
+void unroll_loops(Graph& graph) {
+  std::vector<ValueId> replacements(graph.values.size());
+  std::iota(replacements.begin(), replacements.end(), 0);
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    for (ValueId& input : node.inputs) input = replacements[input];
+    std::ranges::for_each(node.regions, unroll_loops);
+    const auto* loop = node.as<Loop>();
+    if (loop == nullptr || loop->is_conditional || !loop->trips.as_int()) {
+      graph.nodes.push_back(std::move(node));
+      continue;
+    }
+    const std::vector<ValueId> results = unroll(graph, node, *loop);
+    for (size_t i = 0; i < results.size(); ++i) replacements[node.outputs[i]] = results[i];
+  }
+  for (Output& output : graph.outputs) output.value = replacements[output.value];
+}
+
+}  // namespace heddle::relay

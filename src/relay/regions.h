@@ -1,0 +1,22 @@
+#pragma once
+
+#include "relay/graph.h"
+#include "tir/rewrite.h"
+
+/// Moving nodes between a graph and its regions.
+namespace heddle::relay {
+
+/// Appends a copy of the region's nodes that reads `inputs`, and gives the values of its results. `dims`
+/// replaces symbolic extents, such as a loop's iteration. Those that the region itself sets get new symbols.
+std::vector<ValueId> inline_region(Graph& graph, const Graph& region, const std::vector<ValueId>& inputs,
+                                   tir::Substitution dims = {});
+
+/// In a loop's region: appends an update that gives `rows` with `row` at the loop's iteration of axis 0.
+ValueId add_row_update(Graph& region, ValueId rows, ValueId row, const Loop& loop,
+                       std::vector<Origin> origins);
+
+/// Replaces each loop that takes a constant number of trips, in regions too, by that many copies of its
+/// region. Rows that it writes one by one are concatenated instead, so none of its updates is left.
+void unroll_loops(Graph& graph);
+
+}  // namespace heddle::relay
