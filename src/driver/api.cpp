@@ -23,14 +23,13 @@ Graph from_onnx_bytes(std::string_view serialized) { return Graph({importer::Mod
 
 Module compile(Graph graph, const CompileOptions& options) {
   const importer::Model& model = graph.source_->model;
-  const driver::ShapeBindings bindings(model.inputs(), options);
+  const driver::ShapeBindings bindings(*graph.source_, options);
 
-  if (!bindings.fixes_every_shape() || !model.shape_deciding_inputs().empty()) {
+  if (!bindings.is_closed() || !model.shape_deciding_inputs().empty()) {
     codegen::parse_target(options.target);  // A wrong one is refused now rather than at the first run.
     return Module(std::make_shared<driver::Specializer>(*graph.source_, bindings, options));
   }
-  relay::Graph imported =
-      graph.source_->to_graph({.shapes = bindings.fixed_shapes(), .outputs = options.outputs});
+  relay::Graph imported = graph.source_->to_graph(bindings.import_options());
   graph.source_.reset();  // Leaves the pipeline as the weights' last owner, unless the caller kept a copy.
   return runtime::make_module(driver::build_program(std::move(imported), options));
 }

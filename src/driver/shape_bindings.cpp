@@ -1,7 +1,9 @@
 #include "driver/shape_bindings.h"
 
 #include <algorithm>
+#include <span>
 
+#include "importer/formula.h"
 #include "runtime/signature.h"
 #include "support/error.h"
 
@@ -20,20 +22,39 @@ ValueInfo as_declared(const importer::DeclaredValue& declared) {
   return value;
 }
 
+void require_sound(const DimRange& range, const std::string& option) {
+  if (range.min < 0) fail("{}: a size is never negative", option);
+  if (range.min > range.max) fail("{}: the least size comes first", option);
+  if (range.max > importer::largest_range) fail("{}: a range ends at 2^40 at the most", option);
+  if (range.typical != 0 && (range.typical < range.min || range.typical > range.max))
+    fail("{} with the typical size {}, which lies outside that", option, range.typical);
+}
+
+bool formula_names(const std::string& formula, const std::string& name) {
+  bool is_named = false;
+  const importer::ExtentLookup lookup = [&](const std::string& part) {
+    is_named |= part == name;
+    return tir::make_dim(part);
+  };
+  return importer::read_formula(formula, lookup).has_value() && is_named;
+}
+
 }  // namespace
 
-ShapeBindings::ShapeBindings(std::span<const importer::DeclaredValue> inputs, const CompileOptions& options) {
-  for (const importer::DeclaredValue& input : inputs) {
+ShapeBindings::ShapeBindings(const Source& source, const CompileOptions& options) {
+  for (const importer::DeclaredValue& input : source.signature().inputs) {
     inputs_.push_back(as_declared(input));
     for (const Dim& dim : inputs_.back().shape.value_or(std::vector<Dim>())) equate(unnamed, dim, input.name);
   }
   for (const auto& [name, shape] : options.shapes) apply_shape(name, shape);
-  for (const auto& [name, range] : options.dims) {
-    if (range.min != range.max)
-      fail("dimension \"{}\" is given a range, which is not supported yet; give one size", name);
-    apply_dim(name, range.min);
-  }
-  for (ValueInfo& input : inputs_) input = resolve(std::move(input));
+  for (const auto& [name, range] : options.dims) apply_dim(name, range);
+  import_.outputs = options.outputs;
+  prepare_import(source.model);
+  find_open(source.model);
+  const bool has_every_rank = import_.shapes.size() == source.model.inputs().size();
+  if (is_closed() || import_.dims.empty() || !has_every_rank) return;
+  import_.implied_dims = source.model.implied_dims(import_);
+  find_open(source.model);
 }
 
 void ShapeBindings::apply_shape(const std::string& input_name, const std::vector<Dim>& shape) {
@@ -50,17 +71,53 @@ void ShapeBindings::apply_shape(const std::string& input_name, const std::vector
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Dim& dim = (*input->shape)[axis];
     equate(dim, shape[axis], option);
-    if (dim == unnamed) dim = shape[axis];
+    if (dim != unnamed || shape[axis] == unnamed) continue;
+    // A size keeps a name, by which it can carry over to the axes that the graph ties to this one.
+    dim = importer::name_of_axis(input_name, axis);
+    equate(unnamed, dim, option);
+    equate(dim, shape[axis], option);
   }
 }
 
-void ShapeBindings::apply_dim(const std::string& name, int64_t size) {
-  if (!meanings_.contains(name)) {
+void ShapeBindings::apply_dim(const std::string& name, const DimRange& range) {
+  require_known(name);
+  if (range.min != range.max) {
+    apply_range(name, range, fmt::format("dimension \"{}\" cannot be {}..{}", name, range.min, range.max));
+    return;
+  }
+  const std::string option = fmt::format("dimension \"{}\" cannot be {}", name, range.min);
+  if (range.typical != 0) require_sound(range, option);
+  const Dim meaning = resolve(name);
+  if (const auto* other = std::get_if<std::string>(&meaning);
+      other != nullptr && import_.dims.contains(*other))
+    apply_range(name, range, option);
+  equate(name, range.min, option);
+}
+
+void ShapeBindings::apply_range(const std::string& name, const DimRange& range, const std::string& option) {
+  require_sound(range, option);
+  const Dim meaning = resolve(name);
+  if (const auto* size = std::get_if<int64_t>(&meaning)) {
+    if (*size < range.min || *size > range.max) fail("{}: it is already {}", option, *size);
+    return;
+  }
+  const importer::SizeRange given{range.min, range.max, range.typical};
+  importer::SizeRange& both = import_.dims.try_emplace(std::get<std::string>(meaning), given).first->second;
+  if (range.min > both.max || range.max < both.min)
+    fail("{}: it is already {}..{} by another name", option, both.min, both.max);
+  both = {std::max(both.min, range.min), std::min(both.max, range.max),
+          std::max(both.typical, range.typical)};
+  if (both.typical != 0) both.typical = std::clamp(both.typical, both.min, both.max);
+}
+
+void ShapeBindings::require_known(const std::string& name) {
+  if (meanings_.contains(name)) return;
+  if (std::ranges::none_of(meanings_, [&](const auto& entry) { return formula_names(entry.first, name); })) {
     const std::string names = join(meanings_, [](const auto& entry) { return '"' + entry.first + '"'; });
     fail("no input has a dimension named \"{}\"; {}", name,
          names.empty() ? "none has a name" : "the names are " + names);
   }
-  equate(name, size, fmt::format("dimension \"{}\" cannot be {}", name, size));
+  meanings_[name] = name;
 }
 
 void ShapeBindings::equate(const Dim& declared, const Dim& given, const std::string& option) {
@@ -96,27 +153,55 @@ Dim ShapeBindings::resolve(Dim dim) const {
   return dim;
 }
 
-ValueInfo ShapeBindings::resolve(ValueInfo value) const {
-  if (!value.shape) return value;
-  for (Dim& dim : *value.shape) dim = resolve(dim);
-  return value;
-}
-
-ValueInfo ShapeBindings::resolve(const importer::DeclaredValue& output) const {
-  return resolve(as_declared(output));
-}
-
-std::map<std::string, std::vector<int64_t>> ShapeBindings::fixed_shapes() const {
-  std::map<std::string, std::vector<int64_t>> shapes;
-  for (const ValueInfo& input : inputs_) {
-    if (!input.shape) continue;
-    std::vector<int64_t> sizes;
-    for (const Dim& dim : *input.shape) {
-      if (const auto* size = std::get_if<int64_t>(&dim)) sizes.push_back(*size);
-    }
-    if (sizes.size() == input.shape->size()) shapes[input.name] = std::move(sizes);
+void ShapeBindings::prepare_import(const importer::Model& model) {
+  for (const auto& [name, meaning] : meanings_) {
+    const Dim resolved = resolve(meaning);
+    if (const auto* size = std::get_if<int64_t>(&resolved)) import_.dims[name] = {*size, *size};
   }
-  return shapes;
+  for (const ValueInfo& input : std::span(inputs_).first(model.inputs().size())) {
+    if (!input.shape) continue;
+    std::vector<importer::DeclaredDim>& dims = import_.shapes[input.name];
+    for (const Dim& dim : *input.shape) {
+      const Dim meaning = dim == unnamed ? importer::name_of_axis(input.name, dims.size()) : resolve(dim);
+      const auto* name = std::get_if<std::string>(std::holds_alternative<int64_t>(meaning) ? &dim : &meaning);
+      dims.push_back(name != nullptr ? importer::DeclaredDim{.name = *name}
+                                     : importer::DeclaredDim{std::get<int64_t>(dim)});
+    }
+  }
+}
+
+void ShapeBindings::find_open(const importer::Model& model) {
+  open_dims_.clear();
+  open_inputs_.clear();
+  for (const importer::DeclaredValue& input : model.inputs()) {
+    const auto shape = import_.shapes.find(input.name);
+    if (shape == import_.shapes.end()) {
+      open_inputs_.insert(input.name);
+      continue;
+    }
+    for (const importer::DeclaredDim& dim : shape->second) {
+      if (dim.size || import_.range_of(dim.name) != nullptr) continue;
+      meanings_.contains(dim.name) ? open_dims_.insert(dim.name) : open_inputs_.insert(input.name);
+    }
+  }
+}
+
+ValueInfo ShapeBindings::describe(const importer::DeclaredValue& declared) const {
+  const auto input = std::ranges::find(inputs_, declared.name, &ValueInfo::name);
+  ValueInfo value = input != inputs_.end() ? *input : as_declared(declared);
+  if (!value.shape) return value;
+  for (Dim& dim : *value.shape) {
+    dim = resolve(dim);
+    const auto* name = std::get_if<std::string>(&dim);
+    const importer::SizeRange* range = name != nullptr ? import_.range_of(*name) : nullptr;
+    if (range == nullptr) continue;
+    if (range->min == range->max) {
+      dim = range->min;
+    } else {
+      value.ranges[*name] = {range->min, range->max};
+    }
+  }
+  return value;
 }
 
 }  // namespace heddle::driver

@@ -14,10 +14,11 @@
 
 namespace heddle::driver {
 
-/// The programs of a model with open shapes: one is compiled for each new set of input shapes, and kept.
+/// The programs of a model with open shapes: one is compiled for each new set of sizes, and kept. Dimensions
+/// that have a range stay symbolic in each.
 class Specializer final : public runtime::ProgramSource {
  public:
-  Specializer(Source source, const ShapeBindings& bindings, CompileOptions options);
+  Specializer(Source source, ShapeBindings bindings, CompileOptions options);
 
   const std::string& target() const override { return options_.target; }
   const std::vector<ValueInfo>& inputs() const override { return inputs_; }
@@ -30,8 +31,14 @@ class Specializer final : public runtime::ProgramSource {
   const runtime::Executable& executable_to_save() const override;
 
  private:
-  /// All that a program depends on: every input's shape, and the bytes of those that decide a shape.
-  using Key = std::pair<std::vector<std::vector<int64_t>>, std::vector<std::string>>;
+  /// All that a program depends on.
+  struct Key {
+    importer::SizeRanges open_dims;
+    std::map<std::string, std::vector<int64_t>> undeclared_shapes;
+    std::vector<std::string> shape_deciding_bytes;
+
+    bool operator==(const Key&) const = default;
+  };
 
   struct Specialization {
     Specialization(Key key, runtime::Program program) : key(std::move(key)), executable(std::move(program)) {}
@@ -40,13 +47,16 @@ class Specializer final : public runtime::ProgramSource {
     runtime::Executable executable;
   };
 
+  void set_state_apart();
   Key key_of(const Arrays& inputs) const;
   const runtime::Executable* find(const Key& key) const;
-  runtime::Program build_for(const Arrays& inputs) const;
+  runtime::Program build_for(const Key& key, const Arrays& inputs) const;
+  void start_state(importer::ImportOptions& import) const;
   void share_weights_with_earlier_programs(runtime::Program& program) const;
   std::string what_is_open() const;
 
   Source source_;
+  ShapeBindings bindings_;
   std::vector<std::string> shape_deciding_inputs_;
   CompileOptions options_;
   std::vector<ValueInfo> inputs_;

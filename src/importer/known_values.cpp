@@ -91,6 +91,11 @@ class BlockRunner {
 
 std::vector<Expr> KnownValues::elements(ValueId value) {
   return with_context(fmt::format("\"{}\" must be known at compile time", graph_.values[value].name), [&] {
+    index_new_nodes();
+    if (const auto obstacle = obstacle_to(value)) {
+      fail("it depends on the contents of {}\"{}\"", contains(graph_.inputs, *obstacle) ? "input " : "",
+           graph_.values[*obstacle].name);
+    }
     for (const size_t index : pending_nodes(value)) {
       const relay::Node& node = graph_.nodes[index];
       with_context(describe(node), [&] { run(node); });
@@ -102,20 +107,41 @@ std::vector<Expr> KnownValues::elements(ValueId value) {
   });
 }
 
-std::vector<size_t> KnownValues::pending_nodes(ValueId value) {
+std::optional<std::vector<Expr>> KnownValues::find(ValueId value) try {
+  index_new_nodes();
+  return obstacle_to(value) ? std::nullopt : std::optional(elements(value));
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+void KnownValues::index_new_nodes() {
   for (; indexed_nodes_ < graph_.nodes.size(); ++indexed_nodes_) {
-    for (const ValueId output : graph_.nodes[indexed_nodes_].outputs) producers_[output] = indexed_nodes_;
+    const relay::Node& node = graph_.nodes[indexed_nodes_];
+    std::optional<ValueId> obstacle;
+    for (const ValueId input : node.inputs) obstacle = obstacle ? obstacle : obstacle_to(input);
+    const bool can_run = !obstacle && is_computed(node);
+    for (const ValueId output : node.outputs) {
+      producers_[output] = indexed_nodes_;
+      if (!can_run) obstacles_[output] = obstacle.value_or(output);
+    }
   }
+}
+
+std::optional<ValueId> KnownValues::obstacle_to(ValueId value) const {
+  if (graph_.values[value].constant) return std::nullopt;
+  if (const auto found = obstacles_.find(value); found != obstacles_.end()) return found->second;
+  return producers_.contains(value) ? std::nullopt : std::optional(value);
+}
+
+std::vector<size_t> KnownValues::pending_nodes(ValueId value) const {
   std::set<size_t> pending;
   for (std::vector<ValueId> wanted = {value}; !wanted.empty();) {
     const ValueId id = wanted.back();
     wanted.pop_back();
     if (graph_.values[id].constant || computed_.contains(id)) continue;
-    const auto producer = producers_.find(id);
-    if (producer == producers_.end())
-      fail("it depends on the contents of input \"{}\"", graph_.values[id].name);
-    if (pending.insert(producer->second).second)
-      wanted = concatenate(std::move(wanted), graph_.nodes[producer->second].inputs);
+    const size_t producer = producers_.at(id);
+    if (pending.insert(producer).second)
+      wanted = concatenate(std::move(wanted), graph_.nodes[producer].inputs);
   }
   return {pending.begin(), pending.end()};
 }

@@ -1,12 +1,12 @@
 #include "importer/model.h"
 
+#include "importer/dimensions.h"
 #include "importer/structure.h"
 #include "importer/translator.h"
 #include "relay/builder.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
-#include "support/names.h"
 #include "tir/printer.h"
 
 namespace heddle::importer {
@@ -35,40 +35,6 @@ void require_inputs_exist(const std::map<std::string, Value>& given, const FileG
   }
 }
 
-/// Gives inputs their shapes. Open dimensions that have the same name share a symbol.
-class InputShapes {
- public:
-  explicit InputShapes(const ImportOptions& options) : options_(options) {}
-
-  tir::Shape of(const DeclaredValue& input) {
-    if (const auto sizes = options_.shapes.find(input.name); sizes != options_.shapes.end()) {
-      if (std::ranges::any_of(sizes->second, [](int64_t size) { return size < 0; }))
-        fail("input \"{}\" cannot have the shape [{}]", input.name, join(sizes->second));
-      return tir::to_shape(sizes->second);
-    }
-    if (const auto value = options_.values.find(input.name); value != options_.values.end())
-      return tir::to_shape(value->second.shape());
-    if (!input.shape) fail("input \"{}\" has no declared shape, so one must be given", input.name);
-    tir::Shape shape;
-    for (const DeclaredDim& dim : *input.shape) {
-      const std::string name = dim.name.empty() ? fmt::format("{}.{}", input.name, shape.size()) : dim.name;
-      shape.push_back(dim.size ? tir::Expr(*dim.size) : symbol(name));
-    }
-    return shape;
-  }
-
- private:
-  tir::Var symbol(const std::string& name) {
-    const auto [entry, is_new] = symbols_.try_emplace(name);
-    if (is_new) entry->second = tir::make_dim(names_.fresh(name));
-    return entry->second;
-  }
-
-  const ImportOptions& options_;
-  std::map<std::string, tir::Var> symbols_;
-  NameSupply names_;
-};
-
 /// Adds an input, and gives the value that nodes read in its place.
 relay::ValueId add_input(relay::Graph& graph, const DeclaredValue& input, const tir::Shape& shape,
                          const ImportOptions& options) {
@@ -83,7 +49,48 @@ relay::ValueId add_input(relay::Graph& graph, const DeclaredValue& input, const 
   return relay::add_constant(graph, input.name, contents);
 }
 
+void translate(const FileGraph& source, const Dimensions& dimensions, const ImportOptions& options,
+               relay::Graph& graph) {
+  Translator translator(graph);
+  for (const DeclaredValue& input : source.inputs)
+    translator.bind(input.name, add_input(graph, input, dimensions.shape_of(input), options));
+  for (relay::Require& check : dimensions.range_checks())
+    graph.nodes.push_back({.op = "require", .action = std::move(check)});
+  translator.translate(source);
+
+  const std::vector<std::string> outputs =
+      options.outputs.empty() ? map_to_vector(source.outputs, &DeclaredValue::name) : options.outputs;
+  for (const std::string& name : outputs) {
+    const auto value = translator.find(name);
+    if (!value) fail("the model has no value named \"{}\"", name);
+    graph.outputs.push_back({name, *value});
+  }
+}
+
+/// Starts again whenever dimensions turn out to be one, even after an error, which that may cure.
+relay::Graph import_graph(const FileGraph& source, Dimensions& dimensions, const ImportOptions& options) {
+  while (true) {
+    relay::Graph graph;
+    try {
+      translate(source, dimensions, options, graph);
+    } catch (const Error&) {
+      if (dimensions.unify(graph)) continue;
+      throw;
+    }
+    if (!dimensions.unify(graph)) return graph;
+  }
+}
+
 }  // namespace
+
+std::string name_of_axis(const std::string& input, size_t axis) { return fmt::format("{}.{}", input, axis); }
+
+const SizeRange* ImportOptions::range_of(const std::string& dim) const {
+  for (const SizeRanges* ranges : {&dims, &implied_dims}) {
+    if (const auto range = ranges->find(dim); range != ranges->end()) return &range->second;
+  }
+  return nullptr;
+}
 
 Model Model::read(const std::filesystem::path& path) { return Model(checked(read_file(path))); }
 Model Model::parse(std::string_view serialized) { return Model(checked(parse_file(serialized))); }
@@ -103,26 +110,28 @@ std::vector<std::string> Model::value_names() const {
   return names;
 }
 
+SizeRanges Model::implied_dims(const ImportOptions& options) const {
+  const FileGraph& source = contents_->graph;
+  // A size would leave no trace of where it came from, so each becomes a small range.
+  ImportOptions loose{.shapes = options.shapes, .dims = options.dims, .values = options.values};
+  for (auto& [name, range] : loose.dims) {
+    if (range.min == range.max)
+      range = range.min > 2 ? SizeRange{range.min - 1, range.min} : SizeRange{range.min, range.min + 1};
+  }
+  Dimensions dimensions(source.inputs, loose);
+  try {
+    import_graph(source, dimensions, loose);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): what was learned up to there still holds.
+  }
+  return dimensions.implied_by(options.dims);
+}
+
 relay::Graph Model::to_graph(const ImportOptions& options) const {
   const FileGraph& source = contents_->graph;
   require_inputs_exist(options.shapes, source);
   require_inputs_exist(options.values, source);
-
-  relay::Graph graph;
-  Translator translator(graph);
-  InputShapes shapes(options);
-  for (const DeclaredValue& input : source.inputs)
-    translator.bind(input.name, add_input(graph, input, shapes.of(input), options));
-  translator.translate(source);
-
-  const std::vector<std::string> outputs =
-      options.outputs.empty() ? map_to_vector(source.outputs, &DeclaredValue::name) : options.outputs;
-  for (const std::string& name : outputs) {
-    const auto value = translator.find(name);
-    if (!value) fail("the model has no value named \"{}\"", name);
-    graph.outputs.push_back({name, *value});
-  }
-  return graph;
+  Dimensions dimensions(source.inputs, options);
+  return import_graph(source, dimensions, options);
 }
 
 }  // namespace heddle::importer

@@ -19,6 +19,8 @@ namespace heddle::importer {
 struct DeclaredDim {
   std::optional<int64_t> size;
   std::string name;
+
+  bool operator==(const DeclaredDim&) const = default;
 };
 
 struct DeclaredValue {
@@ -27,13 +29,35 @@ struct DeclaredValue {
   std::optional<std::vector<DeclaredDim>> shape;  ///< Empty when even the rank is not declared.
 };
 
+/// The name that an axis goes by if it has none: "x.0".
+std::string name_of_axis(const std::string& input, size_t axis);
+
+/// The sizes from `min` to `max`, both included.
+struct SizeRange {
+  int64_t min = 0;
+  int64_t max = 0;
+  int64_t typical = 0;  ///< Or 0, for none.
+
+  bool operator==(const SizeRange&) const = default;
+};
+using SizeRanges = std::map<std::string, SizeRange>;
+
+inline constexpr int64_t largest_range = int64_t{1} << 40;
+
 struct ImportOptions {
-  /// Sizes by input name, which replace the declared shapes. Dimensions left open become symbols.
-  std::map<std::string, std::vector<int64_t>> shapes;
+  /// By input name. They replace the declared shapes.
+  std::map<std::string, std::vector<DeclaredDim>> shapes;
+  /// By dimension name. Any dimension that has no single size becomes a symbol.
+  SizeRanges dims;
+  /// The same, from `Model::implied_dims`. These yield to what the graph needs.
+  SizeRanges implied_dims;
   /// Contents for inputs that decide a shape. They stay inputs of the graph, but nodes read the constant.
   std::map<std::string, Array> values;
   /// Any named values to return instead of the declared outputs.
   std::vector<std::string> outputs;
+
+  /// Null if the dimension is open.
+  const SizeRange* range_of(const std::string& dim) const;
 };
 
 /// An ONNX model that has been read and checked: its nodes are sorted and all its operators are supported.
@@ -51,7 +75,12 @@ class Model {
   /// The values that nodes compute, each after those that it depends on.
   std::vector<std::string> value_names() const;
 
-  /// The graph shares its weights with the model.
+  /// Ranges for the dimensions that `options.dims` leave open, if the graph ties them to those that are given
+  /// or their names are formulas of those.
+  SizeRanges implied_dims(const ImportOptions& options) const;
+
+  /// The graph shares its weights with the model. Dimensions that its operators need equal are one symbol,
+  /// and whatever else they need of symbolic extents is checked when it runs.
   relay::Graph to_graph(const ImportOptions& options) const;
 
   struct Contents;

@@ -4,8 +4,13 @@
 
 namespace heddle::relay {
 
-/// Adds a state for each output that a key matches. A `*` stands for the same text in the output's and the
-/// input's name.
+/// One state, with only its two names set, for each output that a key matches. A `*` stands for the same text
+/// in the output's and the input's name. Throws if a key matches nothing, or there is no such input.
+std::vector<State> match_states(const std::map<std::string, std::string>& input_by_output,
+                                const std::vector<std::string>& inputs,
+                                const std::vector<std::string>& outputs);
+
+/// Adds those states to the graph. Throws if an output's type can never be its input's.
 void declare_state(Graph& graph, const std::map<std::string, std::string>& input_by_output);
 
 /// Gives each state whose shape varies storage of its greatest shape. An output that only appends to its

@@ -7,6 +7,7 @@
 #include "support/error.h"
 #include "tir/analyzer.h"
 #include "tir/printer.h"
+#include "topi/assumptions.h"
 
 namespace heddle::topi {
 
@@ -23,7 +24,7 @@ std::string shape_text(const Shape& shape) {
 }
 
 bool is_same_extent(const Expr& a, const Expr& b) { return a == b || tir::Analyzer().can_prove(eq(a, b)); }
-bool may_agree(const Expr& a, const Expr& b) { return a == b || !tir::Analyzer().can_prove(ne(a, b)); }
+bool may_agree(const Expr& a, const Expr& b) { return a == b || may_hold(eq(a, b)); }
 
 bool may_agree(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [](const Expr& x, const Expr& y) { return may_agree(x, y); });

@@ -39,7 +39,6 @@ def test_sizes_carry_over_to_dimensions_of_the_same_name(options, tmp_path):
         (OPEN_SUM, {"shapes": {"a": (1, 2), "b": (3, 2)}}, 'cannot be f32[3, 2]: "rows" is already 1'),
         (OPEN_SUM, {"shapes": {"a": (1, 2)}, "dims": {"rows": 4}}, '"rows" is already 1'),
         (OPEN_SUM, {"dims": {"rows": -1}}, "never negative"),
-        (OPEN_SUM, {"dims": {"rows": (1, 512)}}, 'dimension "rows" is given a range'),
         (OPEN_SUM, {"shapes": {"a": (1.5, 2)}}, 'a size in the shape of "a" must be an integer'),
         (AFFINE, {"shapes": {"x": (4, 3)}}, 'input "x" is f32[2, 3] in the model, and cannot be f32[4, 3]'),
     ],

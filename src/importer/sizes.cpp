@@ -1,0 +1,24 @@
+#include "importer/sizes.h"
+
+#include "support/error.h"
+#include "tir/printer.h"
+
+namespace heddle::importer {
+
+using tir::Expr;
+using tir::Op;
+
+std::string describe_need(const Expr& condition) {
+  if (!is_comparison(condition->op)) return fmt::format("its sizes must satisfy {}", to_text(condition));
+  const Expr& a = condition->operands[0];
+  const Expr& b = condition->operands[1];
+  if (condition->op == Op::eq && a->op == Op::floor_mod && b == Expr(0))
+    return fmt::format("{} must be a multiple of {}", to_text(a->operands[0]), to_text(a->operands[1]));
+  if (condition->op == Op::le) return fmt::format("{} must be at least {}", to_text(b), to_text(a));
+  const char* relation = condition->op == Op::eq   ? "equal"
+                         : condition->op == Op::ne ? "differ from"
+                                                   : "be less than";
+  return fmt::format("{} must {} {}", to_text(a), relation, to_text(b));
+}
+
+}  // namespace heddle::importer

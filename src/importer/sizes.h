@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "tir/expr.h"
+
+namespace heddle::importer {
+
+/// "n must equal m + 1": a condition on extents, for the error of a run in which it fails.
+std::string describe_need(const tir::Expr& condition);
+
+}  // namespace heddle::importer
