@@ -1,14 +1,23 @@
 #include "tir/interpreter.h"
 
+#include <array>
+
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "tir/barriers.h"
 #include "tir/printer.h"
 #include "tir/rewrite.h"
 #include "tir/scalar.h"
 
 namespace heddle::tir {
 namespace {
+
+Scalar combine(AtomicOp op, DType dtype, Scalar old, Scalar value) {
+  constexpr std::array by_atomic_op{Op::add, Op::min, Op::max, Op::bit_and, Op::bit_or, Op::bit_xor};
+  if (op == AtomicOp::exchange) return value;
+  return evaluate(by_atomic_op.at(static_cast<size_t>(op)), dtype, dtype, old, value);
+}
 
 class Interpreter {
  public:
@@ -25,6 +34,11 @@ class Interpreter {
       memory_[buffer] = {inputs[i]};
     }
     for (const Buffer& buffer : concatenate(func.outputs, func.temporaries)) allocate(buffer);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Memory& memory = memory_.at(func.inputs[i]);
+      if (!contains(func.outputs, func.inputs[i])) continue;
+      for (int64_t at = 0; at < inputs[i].size(); ++at) write({&memory, at}, read_scalar(inputs[i], at));
+    }
     run(func.body);
     return map_to_vector(func.outputs, [&](const Buffer& output) {
       const Memory& memory = memory_.at(output);
@@ -115,9 +129,14 @@ class Interpreter {
   }
 
   void operator()(const Prefetch& /*hint*/) {}
-  void operator()(const Atomic& atomic) { (*this)(Store{{{atomic.target, atomic.target + atomic.value}}}); }
-  void operator()(const Barrier& /*barrier*/) {
-    fail("a barrier needs threads; run this code in the emulator");
+  /// Loops are split at their barriers beforehand.
+  void operator()(const Barrier& /*barrier*/) {}
+
+  void operator()(const Atomic& atomic) {
+    const Scalar old = read(atomic.target, 0);
+    const auto result = atomic.result ? std::optional(place(*atomic.result, 0)) : std::nullopt;
+    write(place(atomic.target, 0), combine(atomic.op, atomic.target->dtype, old, value(atomic.value)));
+    if (result) write(*result, old);
   }
 
  private:
@@ -250,7 +269,7 @@ std::vector<Array> interpret(const Func& func, const std::vector<Array>& inputs,
   }
   Interpreter interpreter;
   for (size_t i = 0; i < dims.size(); ++i) interpreter.set(func.dims[i], {.integer = dims[i]});
-  return interpreter.run(func, inputs);
+  return interpreter.run(split_at_barriers(func), inputs);
 }
 
 Scalar interpret(const Expr& expr, const std::vector<Var>& vars, const std::vector<Scalar>& values) {

@@ -9,8 +9,8 @@
 namespace heddle::tir {
 namespace {
 
-constexpr auto two_letter_symbols =
-    std::to_array<std::string_view>({"->", "<-", "<=", "==", "!=", "&&", "||", "//", ".."});
+constexpr auto two_letter_symbols = std::to_array<std::string_view>(
+    {"->", "<-", "<=", "==", "!=", "&&", "||", "//", "..", ">=", "+=", "-=", "*="});
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool starts_word(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
@@ -30,12 +30,13 @@ void Lexer::advance() {
     skip([](char c) { return starts_word(c) || is_digit(c); });
   } else if (is_digit(at(end_))) {
     skip(is_digit);
-    if (at(end_) == '.' && is_digit(at(end_ + 1))) ++end_;
+    if (at(end_) == '.' && at(end_ + 1) != '.') ++end_;
     skip(is_digit);
     if (at(end_) == 'e') end_ += at(end_ + 1) == '-' || at(end_ + 1) == '+' ? 2 : 1;
     skip(is_digit);
   } else if (end_ < text_.size()) {
     end_ += contains(two_letter_symbols, text_.substr(end_, 2)) ? 2 : 1;
+    skip([](char c) { return (c & 0xC0) == 0x80; });  // An error quotes the whole of a UTF-8 character.
   }
 }
 
@@ -60,10 +61,14 @@ std::string Lexer::word() {
   return std::string(take());
 }
 
-void Lexer::reject(std::string_view problem) const {
+std::string Lexer::position() const {
   const std::string_view before = text_.substr(0, start_);
   const size_t column = start_ - (before.rfind('\n') + 1) + 1;
-  fail("line {}, column {}, at \"{}\": {}", std::ranges::count(before, '\n') + 1, column, peek(), problem);
+  return fmt::format("line {}, column {}", std::ranges::count(before, '\n') + 1, column);
+}
+
+void Lexer::reject(std::string_view problem) const {
+  fail("{}, at {}: {}", position(), peek().empty() ? "the end" : fmt::format("\"{}\"", peek()), problem);
 }
 
 }  // namespace heddle::tir

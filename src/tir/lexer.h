@@ -17,7 +17,16 @@ class Lexer {
   void expect(std::string_view token);
   std::string word();
 
-  /// Throws an error that gives the line and column of the next token.
+  /// The token after the next.
+  std::string_view peek_second() const {
+    Lexer ahead = *this;
+    ahead.advance();
+    return ahead.peek();
+  }
+
+  /// The line and column of the next token.
+  std::string position() const;
+  /// Throws an error that gives that position.
   [[noreturn]] void reject(std::string_view problem) const;
 
  private:

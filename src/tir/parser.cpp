@@ -1,38 +1,38 @@
 #include "tir/parser.h"
 
 #include <algorithm>
-#include <charconv>
-#include <map>
+#include <tuple>
 
 #include "support/containers.h"
-#include "support/dtype.h"
 #include "support/error.h"
-#include "tir/lexer.h"
+#include "tir/expr_parser.h"
+#include "tir/rewrite.h"
 #include "tir/syntax.h"
 #include "tir/verifier.h"
 
 namespace heddle::tir {
 namespace {
 
-constexpr int max_nesting = 500;
+/// A `let` of a larger expression is stored, so that a chain of them cannot grow without bound.
+constexpr int64_t largest_alias = 64;
 
-class Parser {
+class Parser : public ExprParser {
  public:
-  explicit Parser(std::string_view text) : lexer_(text) {}
-
-  Var declare(const Var& var) { return vars_[var->name] = var; }
-  void finish() { lexer_.expect(""); }
+  using ExprParser::ExprParser;
 
   Func func() {
     lexer_.expect("func");
     Func f{.name = lexer_.word()};
     if (lexer_.peek() == "<") f.dims = list("<", ">", [&] { return dim(); });
-    f.inputs = list("(", ")", [&] { return buffer(); });
+    read_only_ = f.inputs = list("(", ")", [&] { return parameter(); });
     lexer_.expect("->");
-    f.outputs = list("(", ")", [&] { return buffer(); });
+    f.outputs = list("(", ")", [&] { return output(); });
     lexer_.expect("{");
-    while (lexer_.accept("temporary")) f.temporaries.push_back(buffer());
-    while (!lexer_.accept("}")) f.body.push_back(stmt());
+    while (accept_keyword("temporary")) f.temporaries.push_back(parameter());
+    f.body = rest_of_body();
+    lexer_.expect("}");
+    finish();
+    verify(f, [&](size_t statement) { return statements_.at(statement).position(); });
     return f;
   }
 
@@ -43,141 +43,11 @@ class Parser {
     return map;
   }
 
-  Expr expr(int least_precedence = 0) {
-    enter();
-    Expr left = operand();
-    while (true) {
-      const auto* infix = std::ranges::find(syntax::infixes, lexer_.peek(), &syntax::Infix::symbol);
-      if (infix == syntax::infixes.end() || infix->precedence < least_precedence) break;
-      const Lexer place = lexer_;
-      lexer_.take();
-      const Expr right = expr(infix->precedence + 1);
-      left = located(place, [&] { return apply(infix->op, {left, right}); });
-    }
-    --depth_;
-    return left;
-  }
-
  private:
-  void enter() {
-    if (++depth_ > max_nesting) lexer_.reject("nested too deeply");
-  }
-
-  /// Gives a type error the position of its operator.
-  static Expr located(const Lexer& place, const std::function<Expr()>& build) {
-    try {
-      return build();
-    } catch (const Error& error) {
-      place.reject(error.what());
-    }
-  }
-
-  template <class Item>
-  std::vector<std::invoke_result_t<Item>> separated(const Item& item) {
-    std::vector<std::invoke_result_t<Item>> items{item()};
-    while (lexer_.accept(",")) items.push_back(item());
-    return items;
-  }
-
-  template <class Item>
-  std::vector<std::invoke_result_t<Item>> list(std::string_view open, std::string_view close,
-                                               const Item& item) {
-    lexer_.expect(open);
-    if (lexer_.accept(close)) return {};
-    auto items = separated(item);
-    lexer_.expect(close);
-    return items;
-  }
-
-  std::vector<Expr> exprs(std::string_view open, std::string_view close) {
-    return list(open, close, [&] { return expr(); });
-  }
-
-  template <class Number>
-  Number number() {
-    const std::string sign = lexer_.accept("-") ? "-" : "";
-    const std::string text = sign + std::string(lexer_.peek());
-    Number value{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size()) lexer_.reject("expected a number");
-    lexer_.take();
-    return value;
-  }
-
-  /// The digits of the literal that comes next, or nothing.
-  static std::string_view literal_at(Lexer ahead) {
-    ahead.accept("-");
-    const std::string_view token = ahead.peek();
-    return token == "inf" || token == "nan" || token.find_first_of("0123456789") == 0 ? token : "";
-  }
-
-  static bool is_real(std::string_view digits) {
-    return digits.find_first_of(".en") != std::string_view::npos;
-  }
-
-  Expr operand() {
-    if (const std::string_view digits = literal_at(lexer_); !digits.empty()) {
-      return is_real(digits) ? float_constant(DType::f32, number<float>()) : Expr(number<int64_t>());
-    }
-    if (lexer_.accept("(")) {
-      Expr inner = expr();
-      lexer_.expect(")");
-      return inner;
-    }
-    const Lexer place = lexer_;
-    const std::string name = lexer_.word();
-    if (lexer_.peek() == "(") return call(name, place);
-    if (lexer_.peek() == "[") {
-      if (!buffers_.contains(name)) place.reject("unknown buffer");
-      const Indices indices = exprs("[", "]");
-      return located(place, [&] { return buffers_.at(name)(indices); });
-    }
-    if (name == "true" || name == "false") return boolean(name == "true");
-    if (!vars_.contains(name)) place.reject("unknown variable");
-    return vars_.at(name);
-  }
-
-  Expr call(const std::string& name, const Lexer& place) {
-    const std::optional<Op> op = op_named(name);
-    if (op == Op::bitcast || dtype_named(name)) {
-      lexer_.expect("(");
-      const DType type = op ? dtype() : *dtype_named(name);
-      if (op) lexer_.expect(",");
-      const Expr value = op ? expr() : cast_operand();
-      lexer_.expect(")");
-      return located(place, [&] { return op ? bitcast(type, value) : cast(type, value); });
-    }
-    if (!op) place.reject("unknown function");
-    const std::vector<Expr> args = exprs("(", ")");
-    return located(place, [&] {
-      const auto lanes = [&] {
-        return static_cast<int>(std::clamp<int64_t>(args.back().int_value(), 1, 1024));
-      };
-      if (op == Op::ramp && args.size() == 3) return ramp(args[0], args[1], lanes());
-      if (op == Op::shuffle_xor && args.size() == 2) return shuffle_xor(args[0], args[1].int_value());
-      if (op == Op::broadcast && args.size() == 2) return broadcast(args[0], lanes());
-      return apply(*op, args);
-    });
-  }
-
-  /// A lone literal keeps all its digits, so that `f64(0.1)` is exact.
-  Expr cast_operand() {
-    Lexer ahead = lexer_;
-    ahead.accept("-");
-    ahead.take();
-    return is_real(literal_at(lexer_)) && ahead.peek() == ")" ? Expr(number<double>()) : expr();
-  }
-
-  DType dtype() {
-    const auto type = dtype_named(lexer_.peek());
-    if (!type) lexer_.reject("expected an element type");
-    lexer_.take();
-    return *type;
-  }
-
   Var dim() {
+    if (vars_.contains(std::string(lexer_.peek()))) lexer_.reject("this name is taken");
     const std::string name = lexer_.word();
-    lexer_.expect("in");
+    if (!lexer_.accept("in")) return declare(make_dim(name, {0, INT32_MAX}));
     const auto least = number<int64_t>();
     lexer_.expect("..");
     return declare(make_dim(name, {least, number<int64_t>()}));
@@ -190,6 +60,27 @@ class Parser {
     return buffers_[name] = Buffer(name, type, exprs("[", "]"));
   }
 
+  Buffer parameter() {
+    if (buffers_.contains(std::string(lexer_.peek()))) lexer_.reject("this name is taken");
+    return buffer();
+  }
+
+  /// One that has the name of an input is that input, updated in place.
+  Buffer output() {
+    const auto input = std::ranges::find(read_only_, lexer_.peek(), &Buffer::name);
+    if (input == read_only_.end()) return parameter();
+    const Lexer place = lexer_;
+    const Buffer again = buffer();
+    if (again.dtype() != input->dtype() || again.shape() != input->shape())
+      place.reject("an output that updates an input must have its type");
+    buffers_[again.name()] = *input;
+    read_only_.erase(input);
+    return buffers_.at(again.name());
+  }
+
+  /// No word is reserved: one that is indexed is a buffer.
+  bool accept_keyword(std::string_view word) { return lexer_.peek_second() != "[" && lexer_.accept(word); }
+
   template <class Kind, size_t Count>
   Kind kind(const std::array<std::string_view, Count>& words) {
     const auto index = index_of(words, lexer_.peek());
@@ -198,41 +89,115 @@ class Parser {
   }
 
   Body body() {
-    enter();
-    Body statements;
     lexer_.expect("{");
-    while (!lexer_.accept("}")) statements.push_back(stmt());
-    --depth_;
+    Body statements = rest_of_body();
+    lexer_.expect("}");
     return statements;
   }
 
+  /// Up to the closing brace. What is declared there ends there.
+  Body rest_of_body() {
+    const Nesting nesting(*this);
+    const auto outer = std::pair(vars_, buffers_);
+    Body statements;
+    while (lexer_.peek() != "}") {
+      if (lexer_.peek() == "let" && lexer_.peek_second() != "[") {
+        let(statements);
+      } else {
+        statements.push_back(stmt());
+      }
+    }
+    std::tie(vars_, buffers_) = outer;
+    return statements;
+  }
+
+  /// Names a value. One that could change, or is large, is kept in a scalar for the rest of the body.
+  void let(Body& statements) {
+    const Lexer place = lexer_;
+    lexer_.expect("let");
+    const std::string name = lexer_.word();
+    lexer_.expect("=");
+    std::optional<Atomic> update = at_atomic() ? std::optional(atomic()) : std::nullopt;
+    const Expr value = update ? update->target : expr();
+    const auto is_fixed = [&](const Expr& load) { return contains(read_only_, load->buffer); };
+    if (!update && value->tree_size <= largest_alias && std::ranges::all_of(loads_in(value), is_fixed)) {
+      vars_[name] = value;
+      return;
+    }
+    const Buffer scalar(name, value->dtype, {});
+    const Expr kept = vars_[name] = scalar(Indices{});
+    if (update) update->result = kept;
+    statements_.insert(statements_.end(), 2, place);
+    const Stmt first = update ? Stmt(*update) : Store{{{kept, value}}};
+    statements.emplace_back(Allocate{scalar, concatenate({first}, rest_of_body())});
+  }
+
   Stmt stmt() {
-    Lexer ahead = lexer_;
-    ahead.take();
-    if (ahead.peek() == "[") return Store{assignments("=")};
+    statements_.push_back(lexer_);
+    if (lexer_.peek_second() == "[") return store();
+    if (lexer_.peek_second() == "=") lexer_.reject("only an element of a buffer can be assigned");
     if (lexer_.accept("block")) return block();
     if (lexer_.accept("prefetch")) return Prefetch{expr()};
     if (lexer_.accept("allocate")) return allocate();
     if (lexer_.accept("barrier")) return Barrier{};
-    if (lexer_.accept("atomic_add")) return atomic_add();
-    if (lexer_.accept("if")) return If{expr(), body(), lexer_.accept("else") ? body() : Body{}};
+    if (at_atomic()) return atomic();
+    if (lexer_.accept("if")) return branch();
     return loop();
   }
 
+  If branch() {
+    const Nesting nesting(*this);
+    If result{expr(), body()};
+    if (accept_keyword("else")) result.else_body = lexer_.peek() == "if" ? Body{stmt()} : body();
+    return result;
+  }
+
+  /// With no braces, the buffer lives for the rest of the body.
   Allocate allocate() {
+    const auto outer = buffers_;
     Allocate a{.buffer = buffer()};
-    if (lexer_.accept("shared")) {
+    if (accept_keyword("shared")) {
       lexer_.expect("at");
       a.shared_offset = number<int64_t>();
     }
-    a.body = body();
+    a.body = lexer_.peek() == "{" ? body() : rest_of_body();
+    buffers_ = outer;
     return a;
   }
 
-  Atomic atomic_add() {
-    const Expr target = operand();
+  Stmt store() {
+    const std::vector<Expr> targets = separated([&] { return element(); });
+    const Expr& target = targets[0];
+    for (const auto& [sign, op] : {std::pair{"+=", Op::add}, {"-=", Op::sub}, {"*=", Op::mul}}) {
+      const Lexer place = lexer_;
+      if (targets.size() > 1 || !lexer_.accept(sign)) continue;
+      const std::vector<Expr> operands{target, value_for(target)};
+      const Op operation = op;
+      return Store{{{target, located(place, [&] { return apply(operation, operands); })}}};
+    }
+    lexer_.expect("=");
+    if (targets.size() > 1 || !at_atomic()) return Store{assign(targets)};
+    Atomic update = atomic();
+    update.result = target;
+    return update;
+  }
+
+  bool at_atomic() const {
+    return contains(syntax::atomic_ops, lexer_.peek()) && lexer_.peek_second() != "[";
+  }
+
+  Atomic atomic() {
+    Atomic a{.op = kind<AtomicOp>(syntax::atomic_ops)};
+    a.target = element();
     lexer_.expect(",");
-    return {target, expr()};
+    a.value = value_for(a.target);
+    if (accept_keyword("order")) {
+      if (!contains(syntax::memory_orders, lexer_.peek()))
+        lexer_.reject("expected one of " + join(syntax::memory_orders));
+      a.order = kind<MemoryOrder>(syntax::memory_orders);
+    }
+    if (accept_keyword("align")) a.alignment = number<int64_t>();
+    return a;
   }
 
   For loop() {
@@ -250,11 +215,11 @@ class Parser {
     return f;
   }
 
-  std::vector<Assignment> assignments(std::string_view sign) {
-    std::vector<Assignment> all = separated([&] { return Assignment{.target = operand()}; });
-    for (Assignment& one : all) {
-      lexer_.expect(&one == all.data() ? sign : ",");
-      one.value = expr();
+  std::vector<Assignment> assign(const std::vector<Expr>& targets) {
+    std::vector<Assignment> all;
+    for (const Expr& target : targets) {
+      if (!all.empty()) lexer_.expect(",");
+      all.push_back({target, value_for(target)});
     }
     return all;
   }
@@ -276,7 +241,9 @@ class Parser {
     for (const Iter& it : b.iters) declare(it.var);
     const bool reduces = !axes_of(b, IterKind::reduction).empty();
     lexer_.expect("{");
-    b.assignments = assignments(reduces ? "<-" : "=");
+    const std::vector<Expr> targets = separated([&] { return element(); });
+    lexer_.expect(reduces ? "<-" : "=");
+    b.assignments = assign(targets);
     if (reduces) combiner(b);
     lexer_.expect("}");
     vars_ = outer;
@@ -300,24 +267,18 @@ class Parser {
     c.merged = exprs("(", ")");
     b.initializes = lexer_.accept("from");
     if (!b.initializes) lexer_.expect("identity");
-    c.identity = exprs("(", ")");
+    size_t part = 0;
+    c.identity =
+        list("(", ")", [&] { return value_for(b.assignments[part++ % b.assignments.size()].target); });
   }
 
-  Lexer lexer_;
-  int depth_ = 0;
-  std::map<std::string, Var> vars_;
-  std::map<std::string, Buffer> buffers_;
+  std::vector<Buffer> read_only_;
+  std::vector<Lexer> statements_;  ///< Where each starts, in the order of `walk`.
 };
 
 }  // namespace
 
-Func parse_func(std::string_view text) {
-  Parser parser(text);
-  Func func = parser.func();
-  parser.finish();
-  verify(func);
-  return func;
-}
+Func parse_func(std::string_view text) { return Parser(text).func(); }
 
 Expr parse_expr(std::string_view text, const std::vector<Var>& vars) {
   Parser parser(text);

@@ -99,7 +99,12 @@ class Printer {
 
   void operator()(const Barrier& /*barrier*/) { line("barrier"); }
   void operator()(const Atomic& atomic) {
-    line(fmt::format("atomic_add {}, {}", expr(atomic.target), expr(atomic.value)));
+    std::string text = atomic.result ? expr(*atomic.result) + " = " : "";
+    text += fmt::format("{} {}, {}", syntax::name_of(atomic.op), expr(atomic.target), expr(atomic.value));
+    if (atomic.order != MemoryOrder::relaxed)
+      text += fmt::format(" order {}", syntax::memory_orders.at(static_cast<size_t>(atomic.order)));
+    if (atomic.alignment != 0) text += fmt::format(" align {}", atomic.alignment);
+    line(text);
   }
 
   void operator()(const If& branch) {
@@ -116,6 +121,7 @@ class Printer {
     open("allocate " + declare(allocate.buffer) + place);
     close(allocate.body);
     buffer_supply_.release(name(allocate.buffer));
+    buffer_names_.erase(allocate.buffer);
   }
 
  private:
@@ -139,7 +145,7 @@ class Printer {
   }
 
   std::string declare(const Buffer& buffer) {
-    buffer_names_[buffer] = buffer_supply_.fresh(buffer.name());
+    if (!buffer_names_.contains(buffer)) buffer_names_[buffer] = buffer_supply_.fresh(buffer.name());
     return fmt::format("{}: {}[{}]", name(buffer), name_of(buffer.dtype()), list(buffer.shape()));
   }
 

@@ -33,4 +33,12 @@ inline constexpr auto loop_kinds = std::to_array<std::string_view>(
     {"serial", "parallel", "vectorized", "unrolled", "blocks", "thread_y", "thread_x"});
 inline constexpr auto iter_kinds = std::to_array<std::string_view>({"spatial", "reduce", "opaque"});
 
+/// By AtomicOp and MemoryOrder.
+inline constexpr auto atomic_ops = std::to_array<std::string_view>(
+    {"atomic_add", "atomic_min", "atomic_max", "atomic_and", "atomic_or", "atomic_xor", "atomic_exchange"});
+inline constexpr auto memory_orders =
+    std::to_array<std::string_view>({"relaxed", "acquire", "release", "acq_rel", "seq_cst"});
+
+inline std::string_view name_of(AtomicOp op) { return atomic_ops.at(static_cast<size_t>(op)); }
+
 }  // namespace heddle::tir::syntax

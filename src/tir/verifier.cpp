@@ -1,17 +1,30 @@
 #include "tir/verifier.h"
 
+#include <bit>
+
 #include "support/containers.h"
+#include "support/dtype.h"
 #include "support/error.h"
 #include "tir/printer.h"
 #include "tir/rewrite.h"
+#include "tir/syntax.h"
 
 namespace heddle::tir {
 namespace {
 
+/// No buffer is known to start at a multiple of more.
+constexpr int64_t most_alignment = 64;
+
+std::string type_of(const Expr& expr) {
+  return std::string(name_of(expr->dtype)) + (expr->lanes == 1 ? "" : fmt::format(" x {}", expr->lanes));
+}
+
 class Verifier {
  public:
-  explicit Verifier(const Func& func) : func_(func), vars_(func.dims) {
-    for (const Buffer& buffer : concatenate(func.inputs, func.outputs, func.temporaries)) declare(buffer);
+  Verifier(const Func& func, std::function<std::string(size_t)> locate)
+      : func_(func), locate_(std::move(locate)), vars_(func.dims), read_only_(func.inputs) {
+    std::erase_if(read_only_, [&](const Buffer& input) { return contains(func.outputs, input); });
+    for (const Buffer& buffer : concatenate(read_only_, func.outputs, func.temporaries)) declare(buffer);
     check(func.body);
   }
 
@@ -43,7 +56,23 @@ class Verifier {
   void operator()(const Prefetch& prefetch) { check_access(prefetch.element); }
 
   void operator()(const Barrier& /*barrier*/) {}
-  void operator()(const Atomic& atomic) { check(std::vector<Assignment>{{atomic.target, atomic.value}}); }
+  void operator()(const Atomic& atomic) {
+    check(std::vector<Assignment>{{atomic.target, atomic.value}});
+    if (atomic.result) check(std::vector<Assignment>{{*atomic.result, atomic.target}});
+    const std::string_view name = syntax::name_of(atomic.op);
+    const DType dtype = atomic.target->dtype;
+    const bool is_bitwise = atomic.op >= AtomicOp::bit_and && atomic.op <= AtomicOp::bit_xor;
+    if (dtype != DType::i32 && dtype != DType::i64 && (is_bitwise || !is_float(dtype) || is_half(dtype))) {
+      reject("{} takes {}, and {} is {}", name, is_bitwise ? "i32 or i64" : "i32, i64, f32 or f64",
+             to_text(atomic.target), name_of(dtype));
+    }
+    check_scalar(atomic.target, dtype);
+    const auto size = static_cast<int64_t>(size_of(dtype));
+    const int64_t alignment = atomic.alignment == 0 ? size : atomic.alignment;
+    if (alignment < size || alignment > most_alignment ||
+        !std::has_single_bit(static_cast<uint64_t>(alignment)))
+      reject("the alignment of {} must be a power of two from {} to {}", name, size, most_alignment);
+  }
 
   void operator()(const If& branch) {
     check(branch.condition);
@@ -64,7 +93,8 @@ class Verifier {
  private:
   template <class... Args>
   [[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) const {
-    fail("invalid function {}: {}", func_.name, fmt::format(format, std::forward<Args>(args)...));
+    fail("{}: {}", locate_ && statements_ > 0 ? locate_(statements_ - 1) : "invalid function " + func_.name,
+         fmt::format(format, std::forward<Args>(args)...));
   }
 
   void declare(const Buffer& buffer) {
@@ -74,7 +104,10 @@ class Verifier {
   }
 
   void check(const Body& body) {
-    for (const Stmt& stmt : body) std::visit(*this, stmt);
+    for (const Stmt& stmt : body) {
+      ++statements_;
+      std::visit(*this, stmt);
+    }
   }
 
   void check(const Expr& expr) const {
@@ -102,9 +135,10 @@ class Verifier {
     for (const auto& [target, value] : assignments) {
       check_access(target);
       check(value);
-      if (contains(func_.inputs, target->buffer)) reject("input {} is written", target->buffer.name());
+      if (contains(read_only_, target->buffer)) reject("input {} is written", target->buffer.name());
       if (target->dtype != value->dtype || target->lanes != value->lanes) {
-        reject("{} is given {}, which has another type", to_text(target), to_text(value));
+        reject("{} is given {}, which has another type: {}, not {}", to_text(target), to_text(value),
+               type_of(value), type_of(target));
       }
     }
   }
@@ -130,13 +164,18 @@ class Verifier {
   }
 
   const Func& func_;
+  std::function<std::string(size_t)> locate_;
+  size_t statements_ = 0;
   std::vector<Var> vars_;
+  std::vector<Buffer> read_only_;
   std::vector<Buffer> buffers_;
   std::vector<std::string> block_names_;
 };
 
 }  // namespace
 
-void verify(const Func& func) { const Verifier verifier(func); }
+void verify(const Func& func, const std::function<std::string(size_t)>& locate) {
+  const Verifier verifier(func, locate);
+}
 
 }  // namespace heddle::tir

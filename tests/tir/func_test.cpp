@@ -92,6 +92,52 @@ TEST(Func, LoweredStatementsParseBackAndRun) {
               ElementsAre(-1.5, 1, 2, 3));
 }
 
+TEST(Func, AtomicsParseBackAndGiveWhatWasThere) {
+  const std::string text = R"(func update(x: f32[3], m: f32[2]) -> (m: f32[2], old: f32[3]) {
+  parallel for i in 3 {
+    old[i] = atomic_add m[0], x[i] order acq_rel align 8
+    atomic_max m[1], x[i]
+  }
+}
+)";
+  EXPECT_EQ(to_text(parse_func(text)), text);
+  const auto results = interpret(parse_func(text), {matrix({3}, {1, 5, 2}), matrix({2}, {10, 3})});
+  EXPECT_THAT(floats(results[0]), ElementsAre(18, 5));
+  EXPECT_THAT(floats(results[1]), ElementsAre(10, 11, 16));
+}
+
+TEST(Func, ShorthandsKeepTheirMeaning) {
+  const Func func = parse_func(R"(func f(x: f32[2]) -> (y: f32[3], z: f64[]) {
+    y[0] = 1
+    let before = y[0]
+    y[0] += -x[0] * 2
+    let old = atomic_exchange y[0], before
+    if !(x[0] >= 3) { y[1] = 7 } else if x[1] > x[0] { y[1] = old } else { y[1] = 9 }
+    allocate at: i32[]
+    at[] = 2
+    y[at[]] = -0.5
+    z[] = f64(x[0]) * (1.0 / 3) + 0.1
+  })");
+  const auto results = interpret(func, {matrix({2}, {3, 4})});
+  EXPECT_THAT(floats(results[0]), ElementsAre(1, -5, -0.5));
+  EXPECT_EQ(read_float(results[1], 0), 1.1);
+}
+
+TEST(Func, ThreadsMeetAtBarriers) {
+  const Func func = parse_func(R"(func rotate(x: f32[3]) -> (y: f32[3]) {
+    thread_x for t in 3 {
+      y[t] = x[t]
+      for step in 2 {
+        barrier
+        let next = y[(t + 1) % 3]
+        barrier
+        y[t] = next
+      }
+    }
+  })");
+  EXPECT_THAT(floats(interpret(func, {matrix({3}, {1, 2, 3})})[0]), ElementsAre(3, 1, 2));
+}
+
 auto running(const std::string& body) {
   return [body] {
     const Func func = parse_func("func f(x: f32[4]) -> (y: f32[4]) {\n" + body + "\n}");
@@ -105,20 +151,26 @@ TEST(Func, TheInterpreterCatchesStrayAccesses) {
   EXPECT_THAT(running("for i in 3 { y[i] = x[i] }"), FailsWith("leaves part of y unwritten"));
   EXPECT_THAT(running("for i in 4 { y[i] = x[checked_index(i - 1, 4)] }"),
               FailsWith("index -1 is out of range"));
+  EXPECT_THAT(running("thread_x for t in 4 { if t < 2 { barrier } }"),
+              FailsWith("every iteration of loop t must reach a barrier"));
 }
 
 TEST(Func, TheVerifierNamesWhatIsWrong) {
   EXPECT_THAT(running("x[0] = 1.0"), FailsWith("input x is written"));
-  EXPECT_THAT(running("y[0] = 1"), FailsWith("y[0] is given 1, which has another type"));
+  EXPECT_THAT(running("y[0] = true"),
+              FailsWith("line 2, column 1: y[0] is given true, which has another type"));
   EXPECT_THAT(running("for i in 4 { block b(v in 4 = i) { y[v] = x[i] } }"),
               FailsWith("variable i is not in scope"));
-  EXPECT_THAT(running("allocate t: f32[1] { t[0] = 1.0 } y[0] = t[0]"),
-              FailsWith("buffer t is not in scope"));
+  EXPECT_THAT(running("atomic_or y[0], 1"), FailsWith("atomic_or takes i32 or i64, and y[0] is f32"));
+  EXPECT_THAT(running("atomic_add y[0], 1 align 6"), FailsWith("must be a power of two from 4 to 64"));
 }
 
 TEST(Func, TheParserGivesPositions) {
   EXPECT_THAT(running("y[0] = z[0]"), FailsWith("line 2, column 8, at \"z\": unknown buffer"));
   EXPECT_THAT(running("y[0] = x[0] + true"), FailsWith("column 13, at \"+\": add cannot take f32, bool"));
+  EXPECT_THAT(running("allocate t: f32[1] { t[0] = 1.0 } y[0] = t[0]"), FailsWith("\"t\": unknown buffer"));
+  EXPECT_THAT(running("y[0] = x[0]" + join(std::vector<std::string>(5000, " + x[0]"), std::identity(), "")),
+              FailsWith("nested too deeply"));
   EXPECT_THAT(running("for i 4 {}"), FailsWith("expected \"in\""));
   EXPECT_THAT(running("y[0] = " + std::string(5000, '(')), FailsWith("nested too deeply"));
 }
