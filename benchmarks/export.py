@@ -1,4 +1,4 @@
-"""Exports one benchmark model from PyTorch. This is the only module that imports it."""
+"""Exports one benchmark model from PyTorch. Its example inputs go beside it, as .npz."""
 
 import argparse
 import tempfile
@@ -6,44 +6,16 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 import torchvision
 import transformers
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import nn
 
-from models import EXPORTERS, IMAGE_SHAPE, MODELS, sample_inputs
-
-
-class OneOutput(nn.Module):
-    """Gives a `transformers` model positional inputs and a single tensor as its result."""
-
-    def __init__(self, model: nn.Module, input_names: list[str], output_name: str) -> None:
-        super().__init__()
-        self.model = model
-        self.input_names = input_names
-        self.output_name = output_name
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.model(**dict(zip(self.input_names, inputs, strict=True)))[self.output_name]
-
-
-def randomize(model: nn.Module) -> nn.Module:
-    """Fresh biases are zero and fresh norms do nothing, so a compiler that dropped them would pass."""
-    torch.manual_seed(0)
-    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
-    with torch.no_grad():
-        for layer in model.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear):
-                layer.reset_parameters()
-        for norm in norms:
-            norm.weight.uniform_(0.5, 1.5)
-            norm.bias.normal_(0.5, 0.3)
-            norm.momentum = 1.0
-        # Statistics taken from one real batch keep activations near unit size through every layer.
-        model.train()(torch.randn(4, *IMAGE_SHAPE[1:]))
-    return model
+from models import EXPORTERS, sample_inputs
+from zoo import SPECIMENS, Specimen, published, randomize
 
 
 def resnet50() -> nn.Module:
@@ -66,27 +38,49 @@ LOADERS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-def export(name: str, exporter: str, opset: int, path: Path) -> None:
+def load(name: str) -> Specimen:
+    torch.manual_seed(0)
+    if name in SPECIMENS:
+        return SPECIMENS[name]()
     # Traced with a mask of all ones, a model may drop its masking.
-    inputs = sample_inputs(name, mask="padded")
+    inputs = {key: torch.from_numpy(array) for key, array in sample_inputs(name, mask="padded").items()}
     model = LOADERS[name]()
-    output_name = "last_hidden_state" if isinstance(model, transformers.BertModel) else "logits"
-    if isinstance(model, transformers.PreTrainedModel):
-        model = OneOutput(model, list(inputs), output_name)
+    if not isinstance(model, transformers.PreTrainedModel):
+        return Specimen(model, inputs, ["logits"])
+    return published(
+        model, inputs, "last_hidden_state" if isinstance(model, transformers.BertModel) else "logits"
+    )
 
+
+def open_axes_for(specimen: Specimen, exporter: str) -> dict[str, object]:
+    if not specimen.open_axes:
+        return {}
+    if exporter == "torchscript":
+        return {"dynamic_axes": specimen.open_axes}
+    # This exporter is left to name them, as it does for most users.
+    shapes = torch.export.ShapesCollection()
+    for name, axes in specimen.open_axes.items():
+        shapes[specimen.inputs[name]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    return {"dynamic_shapes": shapes.dynamic_shapes(specimen.model, tuple(specimen.inputs.values()))}
+
+
+def export(name: str, exporter: str, opset: int, path: Path) -> None:
+    specimen = load(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as staging:
         staged = Path(staging) / path.name
         torch.onnx.export(
-            model.eval(),
-            tuple(torch.from_numpy(array) for array in inputs.values()),
+            specimen.model.eval(),
+            tuple(specimen.inputs.values()),
             str(staged),
-            input_names=list(inputs),
-            output_names=[output_name],
+            input_names=list(specimen.inputs),
+            output_names=specimen.output_names,
             opset_version=opset,
             dynamo=exporter == "dynamo",
             verbose=False,
+            **open_axes_for(specimen, exporter),
         )
+        np.savez(staged.with_suffix(".npz"), **{key: value.numpy() for key, value in specimen.inputs.items()})
         # The model moves last: once it is in the cache, so is its external data.
         for file in sorted(Path(staging).iterdir(), key=lambda file: file == staged):
             file.replace(path.with_name(file.name))
@@ -94,7 +88,7 @@ def export(name: str, exporter: str, opset: int, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("model", choices=[*LOADERS, *SPECIMENS])
     parser.add_argument("exporter", choices=EXPORTERS)
     parser.add_argument("opset", type=int)
     parser.add_argument("path", type=Path)

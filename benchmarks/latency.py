@@ -7,7 +7,6 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,11 +17,7 @@ import onnx.parser
 import heddle
 from models import CACHE, EXPORTERS, MODELS, OPSETS, Arrays, Export, sample_inputs
 from reference import TOLERANCE, Reference, relative_error
-
-# Long enough for the other side's idle threads to stop spinning.
-PAUSE_SECONDS = 0.3
-TURN_SECONDS = 0.5
-FEWEST_RUNS_PER_TURN = 3
+from timing import PAUSE_SECONDS, take_turn
 
 MATMUL = """
 <ir_version: 9, opset_import: ["" : 20]>
@@ -83,17 +78,6 @@ def model_workload(export: Export) -> Workload:
 def measure_peak(threads: int) -> float:
     time.sleep(PAUSE_SECONDS)
     return 1e9 * float(subprocess.check_output(["multiply-add-peak", str(threads)]))
-
-
-def take_turn(run: Callable[[], object]) -> float:
-    time.sleep(PAUSE_SECONDS)
-    run()
-    samples: list[float] = []
-    while len(samples) < FEWEST_RUNS_PER_TURN or sum(samples) < TURN_SECONDS:
-        start = time.perf_counter()
-        run()
-        samples.append(time.perf_counter() - start)
-    return statistics.median(samples)
 
 
 def measure(workload: Workload, threads: int, rounds: int) -> Result:

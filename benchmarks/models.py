@@ -49,6 +49,10 @@ class Export:
             )
         return path
 
+    def example_inputs(self) -> Arrays:
+        """Those that it was exported with."""
+        return dict(np.load(self.fetch().with_suffix(".npz")))
+
 
 def published_minilm() -> Path:
     """A file that someone else exported. Its batch and sequence dimensions are open."""

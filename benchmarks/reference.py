@@ -27,7 +27,7 @@ def relative_error(actual: Arrays, expected: Arrays) -> float:
     errors = []
     for name, wanted in expected.items():
         is_nan = np.isnan(wanted)
-        if not np.array_equal(np.isnan(actual[name]), is_nan):
+        if not np.array_equal(np.isnan(actual[name]), is_nan):  # Also if the shapes differ.
             return float("inf")
         numbers = wanted[~is_nan].astype(np.float64)
         errors.append(np.linalg.norm(actual[name][~is_nan] - numbers) / (np.linalg.norm(numbers) or 1))

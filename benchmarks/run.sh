@@ -5,14 +5,17 @@
 #   benchmarks/run.sh compile_cost   time and peak memory to compile
 #   benchmarks/run.sh accuracy       error against ONNX Runtime, for every exporter, opset and mask
 #   benchmarks/run.sh gpu            compile time for GPU targets, and error in the emulator
+#   benchmarks/run.sh architectures  error and speed against ONNX Runtime on twelve more architectures
+#   benchmarks/run.sh dynamic        the cost of ranges, and generation with a key-value cache
 #
 # Each takes --help, and --models to run only some.
 source "$(dirname "$0")/../scripts/common.sh"
 
 table=latency
 case "${1:-}" in
-  latency | compile_cost | accuracy | gpu) table=$1 && shift ;;
+  -* | "") ;;
+  *) table=$1 && shift ;;
 esac
 
-build heddle heddle_python multiply-add-peak
+build heddle heddle-run heddle_python multiply-add-peak
 exec python "benchmarks/$table.py" "$@"

@@ -40,7 +40,21 @@ void bind_error(nb::module_& module) {
   nb::register_exception_translator(translate_error, error);
 }
 
+/// A view of a DLPack tensor on the CPU as integers, if its elements are bfloat16.
+nb::object bfloat16_bits(nb::handle object) {
+  constexpr nb::dlpack::dtype bfloat16{static_cast<uint8_t>(nb::dlpack::dtype_code::Bfloat), 16, 1};
+  nb::ndarray<nb::device::cpu> tensor;
+  if (!nb::try_cast(object, tensor, /*convert=*/false) || tensor.dtype() != bfloat16) return nb::none();
+  const std::vector<size_t> shape(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim());
+  using Tensor = decltype(tensor);
+  const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  return nb::ndarray<nb::numpy, uint16_t>(tensor.data(), shape.size(), shape.data(), owner,
+                                          tensor.stride_ptr())
+      .cast();
+}
+
 void bind_arrays(nb::module_& module) {
+  module.def("bfloat16_bits", &bfloat16_bits);
   nb::enum_<DType> dtypes(module, "DType");
   for (int number = 0; number <= static_cast<int>(DType::f64); ++number) {
     const auto dtype = static_cast<DType>(number);
@@ -121,6 +135,7 @@ void bind_compiler(nb::module_& module) {
       .def_rw("dims", &CompileOptions::dims)
       .def_rw("state", &CompileOptions::state)
       .def_rw("memory_limit", &CompileOptions::memory_limit)
+      .def_rw("prefetch", &CompileOptions::prefetch)
       .def_rw("sharding", &CompileOptions::sharding)
       .def_rw("outputs", &CompileOptions::outputs)
       .def_rw("optimize", &CompileOptions::optimize)

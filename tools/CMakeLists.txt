@@ -1,22 +1,29 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_library(MINIZIP minizip REQUIRED)
 
-file(READ bundle_script.py bundle_script)
-configure_file(bundle_script.h.in bundle_script.h @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bundle_script.py)
+foreach(script bundle_script peer_script)
+  file(READ ${script}.py ${script})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script}.py)
+endforeach()
+configure_file(scripts.h.in scripts.h @ONLY)
 
-add_library(heddle_run_command STATIC bundle.cpp check_log.cpp command_line.cpp elements.cpp files.cpp run.cpp)
+add_library(heddle_run_command STATIC bundle.cpp check_log.cpp command_line.cpp elements.cpp files.cpp
+                                      input_files.cpp onnx_writer.cpp run.cpp tensor_proto.cpp)
 target_compile_definitions(heddle_run_command PRIVATE HEDDLE_VERSION="${PROJECT_VERSION}")
-target_include_directories(heddle_run_command PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(heddle_run_command PUBLIC Heddle::runtime CLI11::CLI11 PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(heddle_run_command PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(heddle_run_command PUBLIC Heddle::runtime CLI11::CLI11
+                                         PRIVATE nlohmann_json::nlohmann_json ${MINIZIP})
 
 add_executable(heddle-run heddle_run_main.cpp)
 target_link_libraries(heddle-run PRIVATE heddle_run_command)
 set(targets heddle_run_command heddle-run)
 
 if(NOT HEDDLE_RUNTIME_ONLY)
-  add_library(heddle_commands STATIC bench.cpp case_model.cpp cases.cpp check.cpp commands.cpp compile_flags.cpp
-                                     counters.cpp inspect.cpp onnx_writer.cpp random_inputs.cpp sharding_flags.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  get_target_property(run_sources heddle_run_command SOURCES)
+  list(REMOVE_ITEM sources ${run_sources} heddle_main.cpp heddle_run_main.cpp)
+  add_library(heddle_commands STATIC ${sources})
   target_include_directories(heddle_commands INTERFACE .)
   target_link_libraries(heddle_commands PUBLIC Heddle::compiler
                                         PRIVATE heddle_run_command nlohmann_json::nlohmann_json)

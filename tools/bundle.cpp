@@ -7,11 +7,11 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "bundle_script.h"
 #include "check_log.h"
 #include "elements.h"
 #include "files.h"
 #include "heddle/npy.h"
+#include "scripts.h"
 
 namespace heddle::tools {
 namespace {

@@ -2,22 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "bundle.h"
 #include "case_model.h"
 #include "cases.h"
 #include "check_log.h"
-#include "elements.h"
-#include "random_inputs.h"
 
 namespace heddle::tools {
 namespace {
 
 /// Takes a large case's float32 input to 64 MiB, which no card's cache holds together with the output.
 constexpr int64_t repeats_in_a_bundle = 256;
-/// Rounding errors add up from layer to layer.
-constexpr double slack_for_a_model = 10;
 
 std::vector<Case> require_cases(const std::string& pattern) {
   std::vector<Case> cases = select_cases(pattern);
@@ -26,13 +20,6 @@ std::vector<Case> require_cases(const std::string& pattern) {
         "no case matches \"{}\"; give an operator such as Softmax, or a pattern such as 'Reduce*'", pattern));
   }
   return cases;
-}
-
-Module compile_reference(Graph graph, CompileOptions options = {}) {
-  options.target = "cpu";
-  options.optimize = false;
-  options.dump_dir.clear();
-  return compile(std::move(graph), options);
 }
 
 Arrays expected_outputs(const CaseModel& model) {
@@ -44,15 +31,13 @@ Module compile_probe(const CompileOptions& options) {
   return compile(from_onnx_bytes(build_case_model("Neg(f32[1])").onnx), options);
 }
 
-void require_same_values(const Module& module, const Arrays& actual, const Arrays& expected) {
-  for (const ValueInfo& value : module.outputs()) {
-    const auto difference =
-        find_difference(actual.at(value.name), expected.at(value.name), slack_for_a_model);
-    if (difference) throw Error(fmt::format("\"{}\" is the first that differs: {}", value.name, *difference));
-  }
-}
-
 }  // namespace
+
+Module compile_reference(Graph graph, const CompileOptions& options) {
+  return compile(
+      std::move(graph),
+      {.shapes = options.shapes, .dims = options.dims, .outputs = options.outputs, .optimize = false});
+}
 
 void check_operators(const CompileOptions& compile_options, const RunOptions& run_options,
                      const CheckOptions& options) {
@@ -88,38 +73,6 @@ void write_bundle(const CompileOptions& compile_options, const CheckOptions& opt
   }
   bundle.finish();
   fmt::print("wrote {} cases for {} to {}\n", cases.size(), target, options.bundle_dir);
-}
-
-void check_model(const std::filesystem::path& path, const Arrays& given,
-                 const CompileOptions& compile_options, const RunOptions& run_options,
-                 const CheckOptions& options) {
-  const Graph graph = from_onnx(path);
-  const Module as_shipped = compile(graph, compile_options);
-  Context context = as_shipped.context(run_options);
-
-  CompileOptions opened = compile_options;
-  opened.dump_dir.clear();
-  opened.outputs = graph.value_names();
-  for (const ValueInfo& output : as_shipped.outputs()) {  // An output may be an input or a weight.
-    if (std::ranges::count(opened.outputs, output.name) == 0) opened.outputs.push_back(output.name);
-  }
-  const Module reference = compile_reference(graph, opened);
-  Context reference_context = reference.context({.threads = run_options.threads});
-  const Arrays inputs = with_random_inputs(reference, reference_context, given);
-  const Arrays expected = reference_context.run(inputs);
-
-  CheckLog log;
-  log.run(fmt::format("{} named values", opened.outputs.size()), [&] {
-    const Module module = compile(graph, opened);
-    require_same_values(module, module.run(inputs, run_options), expected);
-    return std::nullopt;
-  });
-  // Keeping every value changes what fuses, so the kernels that would ship are checked too.
-  log.run("outputs, with the usual fusion", [&] {
-    require_same_values(as_shipped, context.run(inputs), expected);
-    return std::nullopt;
-  });
-  log.finish(options.junit_path);
 }
 
 }  // namespace heddle::tools

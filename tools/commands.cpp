@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 
 #include "bench.h"
 #include "check.h"
@@ -51,6 +52,10 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add("--dump-dir", flags.compile.dump_dir, "DIR", "Write the program as text after each step");
   command.add_flag("--no-optimize", flags.compile.no_optimize, "Give each node its own plain kernel")
       ->group("Compiling");
+  command
+      .add_flag("--no-prefetch", flags.compile.no_prefetch,
+                "Read each streamed weight just before its kernel")
+      ->group("Compiling");
   return command;
 }
 
@@ -87,6 +92,7 @@ void add_bench(CLI::App& app, Flags& flags) {
   command.add_flag("--json", flags.bench.json, "Print JSON");
   command.add_option("--trace", flags.bench.trace_path, "Write a timeline for Perfetto")->type_name("FILE");
   command.callback([&] {
+    if (std::isnan(flags.bench.seconds)) throw UsageError("--seconds takes a number");
     const Arrays inputs = flags.run.load_inputs();
     bench(open_model(flags.model, flags.compile), inputs, flags.run.options, flags.bench);
   });
@@ -119,6 +125,9 @@ void add_check(CLI::App& app, Flags& flags) {
   command.add_option("--op", flags.check.pattern, "Only these operators or cases: 'Softmax*'")
       ->type_name("GLOB")
       ->excludes(model);
+  command.add_option("--against", flags.check.against, "Compare with this, not with unoptimised code")
+      ->check(CLI::IsMember({"onnxruntime"}))
+      ->needs(model);
   command.add_option("--junit", flags.check.junit_path, "Write the results as JUnit XML")->type_name("FILE");
   CLI::Option* bundle =
       command
@@ -134,7 +143,8 @@ void add_check(CLI::App& app, Flags& flags) {
     } else if (is_module_file(flags.model)) {
       throw UsageError("a module has no reference to be checked against; give the ONNX file");
     } else {
-      check_model(flags.model, flags.run.load_inputs(), options, flags.run.options, flags.check);
+      check_model(from_onnx(flags.model), flags.model, flags.run.load_inputs(), options, flags.run.options,
+                  flags.check);
     }
   });
 }

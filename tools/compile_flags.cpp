@@ -57,8 +57,10 @@ DimRange parse_dim(const std::string& name, const std::string& text) {
 }  // namespace
 
 CompileOptions to_options(const CompileFlags& flags) {
-  CompileOptions options{
-      .outputs = flags.outputs, .optimize = !flags.no_optimize, .dump_dir = flags.dump_dir};
+  CompileOptions options{.outputs = flags.outputs,
+                         .optimize = !flags.no_optimize,
+                         .dump_dir = flags.dump_dir,
+                         .prefetch = !flags.no_prefetch};
   if (flags.targets.size() > 1) throw Error("a module for several targets is not supported yet; give one");
   if (!flags.targets.empty()) options.target = flags.targets.front();
   for (const auto& [name, text] : parse_assignments("--shape", flags.shapes))

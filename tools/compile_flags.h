@@ -19,6 +19,7 @@ struct CompileFlags {
   ShardingFlags sharding;
   std::string dump_dir;
   bool no_optimize = false;
+  bool no_prefetch = false;
 
   bool operator==(const CompileFlags&) const = default;
 };

@@ -9,15 +9,33 @@
 namespace heddle::tools {
 namespace {
 
-std::vector<int64_t> fixed_shape(const ValueInfo& input) {
-  const auto is_size = [](const Dim& dim) { return std::holds_alternative<int64_t>(dim); };
-  if (!input.shape || !std::ranges::all_of(*input.shape, is_size)) {
-    throw Error(
-        fmt::format("input \"{}\" is {}; give it with --input, or fix its shape with --dim or --shape",
-                    input.name, describe_type(input)));
+/// The sizes that the given inputs lend to named dimensions.
+std::map<std::string, int64_t> sizes_by_name(const Module& module, const Arrays& given) {
+  std::map<std::string, int64_t> sizes;
+  for (const ValueInfo& input : module.inputs()) {
+    const auto array = given.find(input.name);
+    if (array == given.end() || !input.shape || input.shape->size() != array->second.shape().size()) continue;
+    for (size_t axis = 0; axis < input.shape->size(); ++axis) {
+      const auto* name = std::get_if<std::string>(&(*input.shape)[axis]);
+      if (name != nullptr && !name->empty()) sizes[*name] = array->second.shape()[axis];
+    }
   }
+  return sizes;
+}
+
+/// A dimension that no given input has takes the top of its range.
+std::vector<int64_t> choose_shape(const ValueInfo& input, std::map<std::string, int64_t> sizes) {
+  for (const auto& [name, range] : input.ranges) sizes.try_emplace(name, range.max);
   std::vector<int64_t> shape;
-  for (const Dim& dim : *input.shape) shape.push_back(std::get<int64_t>(dim));
+  for (const Dim& dim : input.shape.value_or(std::vector<Dim>{""})) {
+    const auto* name = std::get_if<std::string>(&dim);
+    if (name != nullptr && !sizes.contains(*name)) {
+      throw Error(
+          fmt::format("input \"{}\" is {}; give it with --input, or fix its shape with --dim or --shape",
+                      input.name, describe_type(input)));
+    }
+    shape.push_back(name != nullptr ? sizes.at(*name) : std::get<int64_t>(dim));
+  }
   return shape;
 }
 
@@ -43,9 +61,10 @@ void fill(const Array& array, uint8_t largest_integer, std::mt19937& random) {
 
 Arrays complete(const Module& module, Arrays inputs, uint8_t largest_integer) {
   std::mt19937 random(0);
+  const std::map<std::string, int64_t> sizes = sizes_by_name(module, inputs);
   for (const ValueInfo& input : module.inputs()) {
     if (inputs.contains(input.name)) continue;
-    fill(inputs[input.name] = Array(input.dtype, fixed_shape(input)), largest_integer, random);
+    fill(inputs[input.name] = Array(input.dtype, choose_shape(input, sizes)), largest_integer, random);
   }
   return inputs;
 }
@@ -56,6 +75,7 @@ Arrays with_random_inputs(const Module& module, Context& context, const Arrays& 
   Arrays inputs = complete(module, given, 1);
   try {
     context.run(inputs);
+    context.reset();
     return inputs;
   } catch (const Error&) {
     return complete(module, given, 0);  // An embedding table may have a single row.

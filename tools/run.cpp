@@ -8,6 +8,7 @@
 
 #include "files.h"
 #include "heddle/npy.h"
+#include "input_files.h"
 
 namespace heddle::tools {
 namespace {
@@ -44,8 +45,9 @@ std::vector<std::string> in_order(const Module& module, Arrays outputs) {
 }  // namespace
 
 void RunFlags::add_to(CLI::App& command) {
-  command.add_option("-i,--input", inputs, "An input, from a NumPy file")
-      ->type_name("NAME=FILE.npy")
+  command
+      .add_option("-i,--input", inputs, "An input from a .npy, .npz or .pb file, or all that a file names")
+      ->type_name("[NAME=]FILE")
       ->allow_extra_args(false);
   command
       .add_option("--device", options.device,
@@ -60,11 +62,7 @@ void RunFlags::add_output_dir_to(CLI::App& command) {
   command.add_option("--output-dir", output_dir, "Write each output to DIR/<name>.npy")->type_name("DIR");
 }
 
-Arrays RunFlags::load_inputs() const {
-  Arrays arrays;
-  for (const auto& [name, path] : parse_assignments("--input", inputs)) arrays[name] = load_npy(path);
-  return arrays;
-}
+Arrays RunFlags::load_inputs() const { return tools::load_inputs(inputs); }
 
 void run(const Module& module, const Arrays& inputs, const RunFlags& flags) {
   const Arrays outputs = module.run(inputs, flags.options);

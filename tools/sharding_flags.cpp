@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <charconv>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "command_line.h"
+#include "files.h"
 #include "heddle/error.h"
 
 namespace heddle::tools {
@@ -41,12 +41,10 @@ std::pair<std::string, std::string> parse_sharding(const std::string& text) {
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-ShardingOptions read_file(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) throw Error(fmt::format("cannot read \"{}\"", path));
+ShardingOptions read_options(const std::string& path) {
   ShardingOptions options;
   try {
-    const Json json = Json::parse(file);
+    const Json json = Json::parse(read_file(path));
     for (const auto& [key, value] : json.items()) {
       if (key == "groups") {
         value.get_to(options.groups);
@@ -70,7 +68,7 @@ ShardingOptions read_file(const std::string& path) {
 }  // namespace
 
 ShardingOptions to_options(const ShardingFlags& flags) {
-  ShardingOptions options = flags.file.empty() ? ShardingOptions() : read_file(flags.file);
+  ShardingOptions options = flags.file.empty() ? ShardingOptions() : read_options(flags.file);
   if (!flags.mesh.empty()) options.mesh.clear();
   for (const std::string& axis : split_at_commas(flags.mesh)) options.mesh.push_back(parse_axis(axis));
   for (const std::string& text : flags.shardings) options.shardings.push_back(parse_sharding(text));

@@ -35,6 +35,8 @@ struct CompileOptions {
   std::filesystem::path dump_dir;
   /// The most bytes of a GPU's memory, or of RAM, that a run may use. Weights that do not fit are streamed.
   std::optional<int64_t> memory_limit;
+  /// False reads each streamed weight just before its kernel, to show what prefetching gains.
+  bool prefetch = true;
   ShardingOptions sharding;
 };
 
@@ -52,6 +54,8 @@ class Graph {
   std::string to_text() const;
   /// The values that the model's nodes compute, in that order. Any may be in `CompileOptions::outputs`.
   std::vector<std::string> value_names() const;
+  /// The node that computes one of those values, as errors name it.
+  std::string describe_producer(const std::string& value) const;
 
  private:
   friend Module compile(Graph graph, const CompileOptions& options);

@@ -1,5 +1,6 @@
 """The `heddle` command."""
 
+import os
 import signal
 import sys
 
@@ -10,6 +11,7 @@ def main() -> int:
     # Python's own handling would hold Ctrl-C back until native code returns, and make `| head` an error.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.environ.setdefault("HEDDLE_PYTHON", sys.executable)
     return _native.run_command(sys.argv[1:])
 
 

@@ -18,6 +18,8 @@ def wrong_type(what: str, expected: str, value: object) -> Error:
 def as_text(what: str, value: object) -> str:
     if not isinstance(value, str):
         raise wrong_type(what, "a string", value)
+    if not value.isascii() and any("\ud800" <= character <= "\udfff" for character in value):
+        raise Error(f"{what} must be valid Unicode, not {value!r}")
     return value
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heddle._arguments import wrong_type
-from heddle._native import Array, DType, Error
+from heddle._native import Array, DType, Error, bfloat16_bits
 
 NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
     DType.bool: np.dtype(np.bool_),
@@ -27,13 +27,23 @@ NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
 _HEDDLE_DTYPES = {numpy_dtype: dtype for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 
 
+def _from_dlpack(tensor: Any) -> NDArray[Any]:
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError):
+        bits = bfloat16_bits(tensor)  # NumPy has no such type of its own.
+        if bits is None:
+            raise
+        return bits.view(NUMPY_DTYPES[DType.bf16])
+
+
 def _as_numpy(what: str, value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     if not hasattr(value, "__dlpack__"):
         raise wrong_type(what, "a NumPy array or a DLPack tensor", value)
     try:
-        return np.from_dlpack(value)
+        return _from_dlpack(value)
     except (BufferError, RuntimeError, TypeError) as error:
         raise Error(f"{what} cannot be shared by DLPack: {error}") from error
 

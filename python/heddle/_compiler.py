@@ -96,6 +96,7 @@ def compile(
     outputs: Sequence[str] | None = None,
     optimize: bool = True,
     memory_limit: int | str | None = None,
+    prefetch: bool = True,
     mesh: Mapping[str, int] | None = None,
     shardings: Mapping[str, str] | None = None,
     groups: Sequence[Sequence[str]] | None = None,
@@ -112,6 +113,7 @@ def compile(
         outputs: Any named values to return instead of the model's outputs.
         optimize: False gives each node its own kernel, with plain loops.
         memory_limit: Bytes, or text such as "128MiB". Weights that do not fit in it are streamed.
+        prefetch: False reads each streamed weight just before its kernel.
         mesh: The sizes of named axes of devices, major first.
         shardings: By value name or glob, a sharding such as `[{"a"}, {?}]`.
         groups: Lists of values that must share a sharding.
@@ -130,8 +132,11 @@ def compile(
     elif memory_limit is not None:
         options.memory_limit = as_integer("memory_limit", memory_limit)
     options.optimize = bool(optimize)
+    options.prefetch = bool(prefetch)
     if outputs is not None:
         options.outputs = [as_text("each name in outputs", name) for name in as_list("outputs", outputs)]
+        if not options.outputs:
+            raise Error("outputs is empty; name at least one value, or leave it out")
     if dump_dir is not None:
         options.dump_dir = as_path("dump_dir", dump_dir)
 

@@ -115,20 +115,6 @@ void swap_byte_order(const Array& array) {
     std::reverse(data + at, data + at + element_bytes);
 }
 
-Array parse_npy(std::string_view bytes) {
-  const Header header = take_header(bytes);
-  // Measured before allocating, since a damaged header may claim any size.
-  const std::string_view elements = take(bytes, Array(header.dtype, header.shape, nullptr).bytes());
-  Array array(header.dtype, header.shape);
-  if (header.is_column_major) {
-    copy_from_column_major(elements, array);
-  } else {
-    std::ranges::copy(elements, static_cast<char*>(array.data()));
-  }
-  if (header.is_big_endian) swap_byte_order(array);
-  return array;
-}
-
 std::string header_for(const Array& array) {
   const std::string dictionary =
       fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
@@ -142,6 +128,20 @@ std::string header_for(const Array& array) {
 }
 
 }  // namespace
+
+Array parse_npy(std::string_view bytes) {
+  const Header header = take_header(bytes);
+  // Measured before allocating, since a damaged header may claim any size.
+  const std::string_view elements = take(bytes, Array(header.dtype, header.shape, nullptr).bytes());
+  Array array(header.dtype, header.shape);
+  if (header.is_column_major) {
+    copy_from_column_major(elements, array);
+  } else {
+    std::ranges::copy(elements, static_cast<char*>(array.data()));
+  }
+  if (header.is_big_endian) swap_byte_order(array);
+  return array;
+}
 
 Array load_npy(const std::filesystem::path& path) {
   const Array file = runtime::map_file(path);

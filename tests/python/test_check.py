@@ -158,3 +158,29 @@ def test_a_saved_gpu_module_runs_and_names_a_bad_index():
     with pytest.raises(heddle.Error, match='Gather "embed": index 7 is out of range for an axis of size 3'):
         module.run({"ids": np.array([0, 7, 1, 2])}, device="emulator")
     assert module.run({"ids": np.array([2, 0, 1, 2])}, device="emulator")["rows"].tolist() == [30, 10, 20, 30]
+
+
+def test_checks_each_value_against_onnx_runtime_on_given_inputs(x):
+    onnx.save(parse(AFFINE), "modèle à part.onnx", save_as_external_data=True, size_threshold=0)
+    np.savez("inputs.npz", x=x)
+    assert (
+        "3 named values"
+        in call("heddle check 'modèle à part.onnx' --against onnxruntime -i inputs.npz").stdout
+    )
+
+
+def test_names_the_first_node_that_differs_from_onnx_runtime():
+    # ONNX leaves this cast undefined: Heddle saturates, and ONNX Runtime wraps.
+    body = "[double] doubled = Add(x, x) [narrow] small = Cast<to = 3>(doubled) [flip] y = Neg(small)"
+    onnx.save(parse(f"wrap (float[1] x) => (int8[1] y) {{ {body} }}"), "wrap.onnx")
+    np.save("x.npy", np.float32([150]))
+    result = call("heddle check wrap.onnx --against onnxruntime -i x=x.npy", status=1)
+    assert re.search(r'"small" is the first that differs: .* it comes from Cast "narrow"', result.stdout)
+
+
+def test_says_when_onnx_runtime_cannot_be_started(monkeypatch):
+    monkeypatch.setenv("HEDDLE_PYTHON", "/absent/python")
+    assert (
+        "cannot start /absent/python"
+        in call("heddle check affine.onnx --against onnxruntime", status=1).stderr
+    )

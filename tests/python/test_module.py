@@ -48,7 +48,8 @@ def test_report_covers_every_node(module):
     report = module.report()
     assert {node for kernel in report["kernels"] for node in kernel["nodes"]} == {"project", "shift", "clamp"}
     assert all(
-        kernel.keys() == {"name", "nodes", "flops", "bytes", "schedule"} for kernel in report["kernels"]
+        kernel.keys() == {"name", "nodes", "modules", "flops", "bytes", "schedule"}
+        for kernel in report["kernels"]
     )
     assert report["memory"]["arena_bytes"] >= report["memory"]["lower_bound_bytes"]
     assert report["collectives"] == []

@@ -84,6 +84,7 @@ class World final : public Transport {
     if (const std::string objection = agree(""); !objection.empty()) throw Error(objection);
     try {
       work(*this);
+      agree("");  // A GPU reports a bad index only now, after the others have used what it made.
     } catch (const std::exception& error) {
       if (ending_.empty()) tell_others(fmt::format("rank {} failed: {}", rank(), error.what()));
       throw;

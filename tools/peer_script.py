@@ -1,0 +1,50 @@
+"""Runs a model in ONNX Runtime for `heddle check --against onnxruntime`, which passes one folder.
+
+It holds request.json and in<i>.npy, and receives out<i>.npy for each value that ONNX Runtime can give.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+try:
+    import numpy as np
+    import onnx
+    import onnxruntime
+except ImportError as error:
+    sys.exit(f"{sys.executable}: {error}; install them with `pip install onnx onnxruntime`")
+
+
+def open_session(path: Path, values: list[str]) -> onnxruntime.InferenceSession:
+    model = onnx.load(path, load_external_data=False)
+    computed = {name for node in model.graph.node for name in node.output}
+    computed -= {output.name for output in model.graph.output}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in values if name in computed)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+
+
+def answer(folder: Path) -> None:
+    request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
+    positions = {name: i for i, name in enumerate(request["values"])}
+    session = open_session(Path(request["model"]), request["values"])
+    names = [
+        output.name
+        for output in session.get_outputs()
+        if output.name in positions and output.type.startswith("tensor") and "bfloat" not in output.type
+    ]
+    inputs = {name: np.load(folder / f"in{i}.npy") for i, name in enumerate(request["inputs"])}
+    for name, array in zip(names, session.run(names, inputs), strict=False):
+        np.save(folder / f"out{positions[name]}.npy", array)
+
+
+if __name__ == "__main__":
+    try:
+        answer(Path(sys.argv[1]))
+    except Exception as error:  # ONNX Runtime's errors share no other base.
+        sys.exit(str(error))
