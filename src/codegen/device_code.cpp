@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "tir/extents.h"
 #include "tir/rewrite.h"
 
 namespace heddle::codegen {
@@ -12,9 +13,16 @@ using namespace tir;
 Analyzer launch_ranges(const DeviceKernel& kernel) {
   Analyzer known;
   known.bind(kernel.func.dims.at(0), kernel.blocks);
+  known.assume(kernel.func.dims.at(0) < most_blocks(kernel));
   known.bind(kernel.func.dims.at(1), kernel.threads);
   return known;
 }
+
+int64_t most_blocks(const DeviceKernel& kernel) {
+  return std::clamp<int64_t>(upper_bound(kernel.blocks), 1, INT32_MAX);
+}
+
+std::span<const Var> symbolic_extents(const Func& kernel) { return std::span(kernel.dims).subspan(2); }
 
 bool fits_32_bits(const Expr& expr, const Analyzer& known) {
   if (!is_index(expr)) return false;
@@ -22,9 +30,12 @@ bool fits_32_bits(const Expr& expr, const Analyzer& known) {
   return range.min > INT32_MIN && range.max < INT32_MAX;
 }
 
-bool has_barrier(const Func& func) {
+bool threads_communicate(const Func& func) {
   bool found = false;
-  walk(func.body, [&](const Stmt& stmt) { found |= stmt.as<Barrier>() != nullptr; });
+  walk(func.body, [&](const Stmt& stmt) {
+    const auto* atomic = stmt.as<Atomic>();
+    found |= stmt.as<Barrier>() != nullptr || (atomic != nullptr && atomic->order != MemoryOrder::relaxed);
+  });
   return found;
 }
 

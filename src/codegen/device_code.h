@@ -9,12 +9,17 @@ namespace heddle::codegen {
 /// The ranges of the block's and the thread's index.
 tir::Analyzer launch_ranges(const tir::DeviceKernel& kernel);
 
+/// How many blocks it has at most, and at least one.
+int64_t most_blocks(const tir::DeviceKernel& kernel);
+/// The parameters that follow the pointers.
+std::span<const tir::Var> symbolic_extents(const tir::Func& kernel);
+
 /// Whether `expr` is an i64 that provably fits in 32 bits, with room for a loop counter's last step.
 bool fits_32_bits(const tir::Expr& expr, const tir::Analyzer& known);
 
 /// Whether threads may pass data through the outputs. Those must then not be declared free of aliases, which
-/// would let a compiler move their accesses across barriers.
-bool has_barrier(const tir::Func& func);
+/// would let a compiler move their accesses across barriers and fences.
+bool threads_communicate(const tir::Func& func);
 
 /// The length of a thread's own buffer.
 int64_t private_elements(const tir::Buffer& buffer, const tir::Analyzer& known);

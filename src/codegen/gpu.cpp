@@ -1,5 +1,6 @@
 #include "codegen/gpu.h"
 
+#include "codegen/atomics.h"
 #include "codegen/cuda/compilers.h"
 #include "codegen/cuda/source.h"
 #include "codegen/half_floats.h"
@@ -27,20 +28,9 @@ void drop_prefetches(Body& body) {
   }
 }
 
-/// GPUs have no atomic instructions for a thread's own memory, and need none.
-void relax_private_atomics(Body& body) {
-  std::vector<Buffer> private_buffers;
-  walk(body, [&](Stmt& stmt) {
-    if (const auto* allocate = stmt.as<Allocate>(); allocate != nullptr && !allocate->shared_offset)
-      push_unique(private_buffers, allocate->buffer);
-    if (const auto* add = stmt.as<Atomic>(); add != nullptr && contains(private_buffers, add->target->buffer))
-      stmt = Store{{{add->target, add->target + add->value}}};
-  });
-}
-
 DeviceKernel prepare(DeviceKernel kernel, const Target& target) {
   drop_prefetches(kernel.func.body);
-  relax_private_atomics(kernel.func.body);
+  relax_uncontended_atomics(kernel.func, /*is_device_code=*/true);
   emulate_half_floats(kernel.func, native_halves(target));
   return kernel;
 }

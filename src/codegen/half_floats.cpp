@@ -63,8 +63,10 @@ class Emulator {
         value = stored(value);
         target = element(target);
       }
-    } else if (auto* add = stmt.as<Atomic>()) {
-      *add = {element(add->target), widened(add->value)};
+    } else if (auto* atomic = stmt.as<Atomic>()) {
+      atomic->target = element(atomic->target);
+      atomic->value = widened(atomic->value);
+      if (atomic->result) atomic->result = element(*atomic->result);
     } else if (auto* prefetch = stmt.as<Prefetch>()) {
       prefetch->element = element(prefetch->element);
     } else {

@@ -57,6 +57,7 @@ enum class Opcode : uint8_t {
   ballot,        ///< result = the lanes, among sources[3], in which sources[0] holds.
   warp_barrier,  ///< Orders the memory accesses of the lanes sources[3].
   barrier,       ///< result = how many of the block's threads have sources[0] true.
+  fence,         ///< With an atomic before or after it, orders accesses among all the threads of the launch.
   jump,          ///< To targets[0].
   branch,        ///< To targets[0] where sources[0] holds, and to targets[1] elsewhere.
   exit,

@@ -156,6 +156,7 @@ void Machine::run_path(Path path) {
         counters_.instructions += instruction.counts;
         add_path({path.position, active, Path::State::at_barrier});
         return add_path({next, path.lanes & ~active});
+      case Opcode::fence: ordering_.pass_fence(warp_->first_thread, active); break;
       case Opcode::jump: next = instruction.targets[0]; break;
       case Opcode::branch: {
         require_defined(instruction, instruction.sources[0], active);

@@ -111,6 +111,7 @@ void Machine::check_races(const Instruction& instruction, const Extent& extent,
     if (const Stamp rival = extent.history->record<is_shared>(offset, size_bits, first + lane, ordering_)) {
       report_race(instruction, lane, addresses[lane], rival);
     }
+    if (instruction.is_atomic) ordering_.pass_atomic(warp_->first_thread + lane);
   });
 }
 

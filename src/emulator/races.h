@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "emulator/kernel.h"
@@ -21,11 +22,15 @@ inline constexpr Stamp tick = 0x1000;
 /// Which earlier accesses happen before those that the running block makes now.
 class Ordering {
  public:
-  Ordering(int threads, int lanes) : lanes_(lanes), threads_(threads) {}
+  Ordering(int threads, int lanes) : lanes_(lanes), threads_(threads), progress_(threads) {}
 
   void start_block();
-  void pass_barrier() { barrier_ = now_ += stamp::tick; }
+  void pass_barrier();
   void pass_warp_barrier(int first_thread, LaneMask lanes);
+  /// A fence and then an atomic release what a thread has seen; a later atomic and then a fence acquire it.
+  /// Which elements the two atomics touch is not checked.
+  void pass_fence(int first_thread, LaneMask lanes);
+  void pass_atomic(int thread);
 
   Stamp now() const { return now_; }
   int64_t block_of(Stamp access) const;
@@ -33,13 +38,31 @@ class Ordering {
   /// Other blocks cannot race on shared memory, because each has its own.
   template <bool is_shared>
   bool precedes(Stamp earlier, Stamp access) const {
-    if (earlier < barrier_) return is_shared || earlier == 0 || earlier >= block_start_;
-    if (((earlier ^ access) & stamp::thread_mask) == 0) return true;
-    return earlier < last_warp_barrier_ && met_since(earlier, access);
+    if (earlier < barrier_) {
+      if (is_shared || earlier == 0 || earlier >= block_start_) return true;
+    } else if (((earlier ^ access) & stamp::thread_mask) == 0 ||
+               (earlier < last_warp_barrier_ && met_since(earlier, access))) {
+      return true;
+    }
+    return !releases_.empty() && was_handed_over(earlier, access);
   }
 
  private:
+  /// Atomics are numbered in the order in which they ran.
+  struct Release {
+    Stamp thread = 0;
+    Stamp fence = 0;
+    Stamp barrier = 0;  ///< The block's last before the fence.
+    int64_t atomic = 0;
+  };
+  struct Progress {
+    std::optional<Release> fenced;  ///< It awaits an atomic.
+    int64_t last_atomic = 0;
+    int64_t acquired = 0;  ///< It has seen the releases up to this atomic.
+  };
+
   bool met_since(Stamp earlier, Stamp access) const;
+  bool was_handed_over(Stamp earlier, Stamp access) const;
 
   int lanes_;
   int threads_;
@@ -49,6 +72,11 @@ class Ordering {
   Stamp last_warp_barrier_ = 0;
   std::vector<Stamp> block_starts_;
   std::vector<Stamp> meetings_;  ///< For each thread and each lane of its warp, their last warp barrier.
+  int64_t atomics_ = 0;
+  int64_t acquired_by_any_ = 0;
+  int64_t acquired_by_all_ = 0;
+  std::vector<Progress> progress_;              ///< By thread of the running block.
+  std::vector<std::vector<Release>> releases_;  ///< By block.
 };
 
 /// The accesses that one launch has made to one allocation, or to shared memory. Each page keeps a record for

@@ -1,12 +1,17 @@
 #include "schedule/lower.h"
 
 #include "schedule/lowering/passes.h"
+#include "schedule/lowering/procedures.h"
 #include "tir/rewrite.h"
 #include "tir/verifier.h"
 
 namespace heddle::schedule {
 
 tir::Func lower(tir::Func func) {
+  if (is_hand_written(func)) {
+    prepare_procedure(func);
+    map_to_cpu_threads(func);
+  }
   walk(func.body, [](tir::Stmt& stmt) {
     if (auto* loop = stmt.as<tir::For>(); loop != nullptr && loop->kind >= tir::LoopKind::blocks)
       loop->kind = tir::LoopKind::serial;

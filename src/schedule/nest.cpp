@@ -28,6 +28,7 @@ template <class Item, class Name>
 Item find_named(const std::vector<Item>& items, std::string_view kind, const std::string& name,
                 Name name_of) {
   const auto found = std::ranges::find(items, name, name_of);
+  if (items.empty()) fail("there is no {} to schedule; a procedure runs as it is written", kind);
   if (found == items.end()) fail("there is no {} named {}; there are: {}", kind, name, join(items, name_of));
   return *found;
 }

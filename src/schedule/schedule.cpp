@@ -1,7 +1,9 @@
 #include "schedule/schedule.h"
 
 #include <charconv>
+#include <utility>
 
+#include "schedule/lowering/procedures.h"
 #include "schedule/nest.h"
 #include "support/containers.h"
 #include "tir/compute.h"
@@ -19,12 +21,33 @@ namespace {
 /// Lookups hand out mutable sites, which const queries only read.
 Func& for_lookup(const Func& func) { return const_cast<Func&>(func); }
 
-/// Establishes the invariant that the steps rely on.
-void require_unscheduled(Func& func) {
-  const Refusal refuse("schedule {}", func.name);
+/// Whether the block writes a box of an output that no block reads, one element for each index, as an update
+/// of state does.
+bool writes_at_an_offset(Func& func, const Block& block) {
+  const std::vector<Var> spatial = vars_of(axes_of(block, IterKind::spatial));
+  const auto is_box = [&](const Assignment& assignment) {
+    const Indices& indices = assignment.target->operands;
+    if (indices.size() != spatial.size() || !contains(func.outputs, assignment.target->buffer)) return false;
+    return std::ranges::equal(indices, spatial, [&](const Expr& index, const Var& var) {
+      return is_index(index) && loads_in(index).empty() && !uses_any(simplify(index - var), spatial);
+    });
+  };
+  return std::ranges::all_of(block.assignments, is_box) && readers_of(func, written_buffers(block)).empty();
+}
+
+bool fills_its_targets(const Block& block) {
+  const std::vector<Axis> axes = axes_of(block, IterKind::spatial);
+  return std::ranges::all_of(block.assignments, [&](const Assignment& assignment) {
+    return assignment.target->operands == vars_of(axes) &&
+           assignment.target->buffer.shape() == extents_of(axes);
+  });
+}
+
+/// Why the invariant that the steps rely on does not hold, if it does not.
+std::optional<std::string> obstacle_to_scheduling(Func& func) {
   const std::vector<Site> sites = block_sites(func);
-  if (sites.size() != func.body.size())
-    refuse("each top-level statement must be a nest of loops around one block");
+  if (is_hand_written(func) || sites.size() != func.body.size())
+    return "each top-level statement must be a nest of loops around one block";
   std::vector<Buffer> finished = func.inputs;
   for (const Site& site : sites) {
     const Block& block = site.block();
@@ -34,27 +57,23 @@ void require_unscheduled(Func& func) {
     if (!is_plain || vars_of(loops) != map_to_vector(block.iters, &Iter::binding) ||
         extents_of(loops) != extents_of(axes_of(block)) || block.predicate.as_int() != 1 ||
         block.initializes != block.combiner.has_value()) {
-      refuse("block {} is already scheduled", block.name);
+      return fmt::format("block {} is already scheduled", block.name);
     }
     const bool is_opaque = !axes_of(block, IterKind::opaque).empty();
-    const auto fills_target = [&](const Buffer& target) {
-      return target.shape() == extents_of(axes_of(block, IterKind::spatial));
-    };
-    const bool writes_in_order =
-        block.assignments[0].target->operands == vars_of(axes_of(block, IterKind::spatial));
-    if (!is_opaque && !(writes_in_order && writes_plainly(block) &&
-                        std::ranges::all_of(written_buffers(block), fills_target))) {
-      refuse("block {} does not write one element for each index, so it needs an opaque iterator",
-             block.name);
+    if (!is_opaque && !fills_its_targets(block) && !writes_at_an_offset(func, block))
+      return fmt::format("block {} does not write one element for each index", block.name);
+    for (const Buffer& written : written_buffers(block)) {
+      if (contains(finished, written))
+        return fmt::format("block {} writes {} again", block.name, written.name());
     }
-    refuse.unless_only_writer(func, block);
     for (const Buffer& read : read_buffers(block)) {
       const bool reads_itself = is_opaque && contains(written_buffers(block), read);
       if (!contains(finished, read) && !reads_itself)
-        refuse("block {} reads {} before it is complete", block.name, read.name());
+        return fmt::format("block {} reads {} before it is complete", block.name, read.name());
     }
     finished = concatenate(finished, written_buffers(block));
   }
+  return std::nullopt;
 }
 
 int64_t parse_number(const std::string& text) {
@@ -118,7 +137,12 @@ void apply_step(Schedule& s, const Step& step) {
 
 Schedule::Schedule(Func func) : func_(std::move(func)) {
   verify(func_);
-  require_unscheduled(func_);
+  if (const auto obstacle = obstacle_to_scheduling(func_)) {
+    if (is_compute_definition(func_)) fail("cannot schedule {}: {}", func_.name, *obstacle);
+    spell_out_blocks(func_);
+    procedure_ = std::exchange(func_, {.name = func_.name});
+    return;
+  }
   for (const Buffer& buffer : concatenate(func_.inputs, func_.outputs, func_.temporaries))
     stage_names_.fresh(buffer.name());
   for (const Site& site : block_sites(func_)) {

@@ -23,10 +23,11 @@ struct Loop {
 /// that a producer and a consumer share, the producer finishes all that the consumer reads in that iteration.
 class Schedule {
  public:
-  /// `func` must be unscheduled: one plain nest for each block, as `make_func` builds them.
+  /// `func` must be unscheduled: one plain nest for each block, as `make_func` builds them. A procedure is
+  /// taken as it is written, and no step applies to it.
   explicit Schedule(tir::Func func);
 
-  const tir::Func& func() const { return func_; }
+  const tir::Func& func() const { return procedure_ ? *procedure_ : func_; }
   const Trace& trace() const { return trace_; }
   /// Applies recorded steps. If one is refused, none is applied.
   void replay(const Trace& trace);
@@ -113,7 +114,8 @@ class Schedule {
   tir::Buffer insert_copy(const tir::Buffer& source, const std::string& suffix, const tir::Shape& shape,
                           size_t position);
 
-  tir::Func func_;
+  tir::Func func_;  ///< Empty for a procedure, so that no step finds anything to change.
+  std::optional<tir::Func> procedure_;
   Trace trace_;
   NameSupply loop_names_;
   NameSupply stage_names_;  ///< Of blocks and buffers.

@@ -4,6 +4,7 @@
 
 #include "support/math.h"
 #include "tir/analyzer.h"
+#include "tir/factors.h"
 
 namespace heddle::tir {
 namespace {
@@ -47,6 +48,57 @@ Interval remainder_bounds(Interval a, Interval b) {
   return {0, a.min >= 0 ? std::min(a.max, greatest) : greatest};
 }
 
+bool has_dim(const Expr& atom) {
+  constexpr int64_t longest_extent = 64;
+  return is_dim(atom) || (atom->tree_size < longest_extent && std::ranges::any_of(atom->operands, has_dim));
+}
+
+/// The symbolic extents that may be zero, but would then make `sum` negative.
+std::vector<Expr> indispensable_dims(const Linear& sum, const Analyzer& known) {
+  std::vector<Expr> dims;
+  for (const Linear::Term& term : sum.terms) {
+    for (const Expr& factor : factors_of(term.atom)) {
+      if (is_dim(factor) && known.bounds(factor).min == 0 &&
+          known.bounds(divide_terms(sum, {factor, 1}).remainder).max < 0)
+        dims.push_back(factor);
+    }
+  }
+  return dims;
+}
+
+/// The most that a loop variable, its quotient or a remainder can be, in terms of symbolic extents where they
+/// limit it.
+std::optional<Linear> greatest_value(const Expr& factor, const std::vector<Linear>& facts,
+                                     const Analyzer& known) {
+  if (factor->op == Op::floor_mod && known.bounds(factor->operands[1]).min > 0)
+    return Linear(factor->operands[1]) - 1;
+  if (factor->op == Op::floor_div && factor->operands[1].as_int() > 0) {
+    const auto dividend = greatest_value(factor->operands[0], facts, known);
+    return dividend
+               ? std::optional(Linear(known.simplify(floor_div(dividend->to_expr(), factor->operands[1]))))
+               : std::nullopt;
+  }
+  if (factor->op != Op::variable || is_dim(factor)) return std::nullopt;
+  const auto limit =
+      std::ranges::find_if(facts, [&](const Linear& fact) { return fact.coefficient_of(factor) == -1; });
+  if (limit != facts.end()) return *limit + Linear(factor);
+  const int64_t most = known.bounds(factor).max;
+  return most < INT32_MAX ? std::optional<Linear>(most) : std::nullopt;
+}
+
+/// `sum` with what lowers it at its greatest. That proves `h * n + i < 12 * n`, which intervals cannot.
+Linear at_worst(const Linear& sum, const std::vector<Linear>& facts, const Analyzer& known) {
+  Linear worst = sum;
+  for (const Linear::Term& term : sum.terms) {
+    for (const Expr& factor : factors_of(term.atom)) {
+      const auto [weight, rest] = divide_terms(worst, {factor, 1});
+      if (known.bounds(weight).max > 0) continue;
+      if (const auto greatest = greatest_value(factor, facts, known)) worst = rest + weight * *greatest;
+    }
+  }
+  return worst;
+}
+
 }  // namespace
 
 bool is_index(const Expr& expr) { return expr->dtype == DType::i64 && expr->lanes == 1 && !expr->reads_data; }
@@ -87,6 +139,7 @@ void Analyzer::assume(const Expr& condition) {
 void Analyzer::assume_nonnegative(const Linear& sum) {
   if (sum.terms.size() != 1 || sum.terms[0].atom->op != Op::variable) {
     if (!sum.terms.empty()) facts_.push_back(sum);
+    for (const Expr& dim : indispensable_dims(sum, *this)) assume_nonnegative(Linear(dim) - 1);
     return;
   }
   const auto& [var, coefficient] = sum.terms[0];
@@ -143,8 +196,12 @@ Interval Analyzer::bounds(const Linear& sum) const {
 }
 
 bool Analyzer::is_nonnegative(const Linear& sum) const {
-  return bounds(sum).min >= 0 ||
-         std::ranges::any_of(facts_, [&](const Linear& fact) { return bounds(sum - fact).min >= 0; });
+  if (bounds(sum).min >= 0 ||
+      std::ranges::any_of(facts_, [&](const Linear& fact) { return bounds(sum - fact).min >= 0; }))
+    return true;
+  const bool is_symbolic = std::ranges::any_of(
+      sum.terms, [](const Linear::Term& term) { return term.coefficient > 0 && has_dim(term.atom); });
+  return is_symbolic && bounds(at_worst(sum, facts_, *this)).min >= 0;
 }
 
 }  // namespace heddle::tir

@@ -6,6 +6,8 @@
 #include "support/error.h"
 #include "tir/analyzer.h"
 #include "tir/compute.h"
+
+#include "tir/factors.h"
 #include "tir/printer.h"
 #include "tir/rewrite.h"
 
@@ -53,6 +55,48 @@ bool recover_digits(const Expr& index, const Expr& coordinate, const Analyzer& k
   return true;
 }
 
+/// How many values the digit takes, if it takes them all equally often.
+std::optional<Expr> radix_of(const Digit& digit, std::span<const Axis> axes, const Analyzer& known) {
+  const auto axis = std::ranges::find(axes, digit.var, &Axis::var);
+  if (axis == axes.end()) return std::nullopt;
+  if (digit.base != 0) return digit.base;
+  if (!known.can_prove(eq(floor_mod(axis->extent, digit.unit), 0))) return std::nullopt;
+  return known.simplify(floor_div(axis->extent, digit.unit));
+}
+
+/// The same for a row-major position among exactly `extent` elements, whose strides may be symbolic.
+bool recover_dense_digits(const Expr& index, const Axis& coordinate, std::span<const Axis> axes,
+                          const Analyzer& known, std::vector<Digit>& digits) {
+  const auto is_same = [&](const Linear& a, const Linear& b) {
+    return known.simplify((a - b).to_expr()).as_int() == 0;
+  };
+  Linear rest(index);
+  std::vector<Expr> atoms;
+  for (const Linear::Term& term : rest.terms) {
+    for (const Expr& factor : factors_of(term.atom)) {
+      if (uses_any(factor, vars_of(axes))) push_unique(atoms, factor);
+    }
+  }
+  std::vector<Digit> found;
+  Linear stride = 1;
+  while (!atoms.empty()) {
+    const auto atom = std::ranges::find_if(
+        atoms, [&](const Expr& one) { return is_same(divide_terms(rest, {one, 1}).quotient, stride); });
+    std::optional<Digit> digit = atom == atoms.end() ? std::nullopt : as_digit(*atom);
+    const std::optional<Expr> radix = digit ? radix_of(*digit, axes, known) : std::nullopt;
+    if (!radix) return false;
+    const Expr whole = floor_div(coordinate.var, stride.to_expr());
+    digit->value = atoms.size() == 1 ? whole : floor_mod(whole, *radix);
+    found.push_back(*digit);
+    rest = divide_terms(rest, {*atom, 1}).remainder;
+    stride = stride * Linear(*radix);
+    atoms.erase(atom);
+  }
+  if (!is_same(rest, 0) || !is_same(stride, Linear(coordinate.extent))) return false;
+  digits = concatenate(digits, found);
+  return true;
+}
+
 std::optional<Expr> assemble(const Axis& axis, std::vector<Digit> digits, const Analyzer& known) {
   std::erase_if(digits, [&](const Digit& digit) { return digit.var != axis.var; });
   std::ranges::sort(digits, {}, &Digit::unit);
@@ -78,9 +122,11 @@ Shape IndexMap::map_shape(const Shape& shape) const {
     // A block keeps its full size even if the axis is too short to fill one.
     if (index->op == Op::floor_mod) return index->operands[1];
     if (constant_sizes(shape)) return std::min<int64_t>(known.bounds(index).max, INT64_MAX - 1) + 1;
+    const Expr full = rewrite(index, [&](const Expr& part) {
+      return part->op == Op::floor_mod && uses_any(part, from) ? part->operands[1] - 1 : part;
+    });
     return simplify(
-        substitute(index,
-                   pair_up(from, map_to_vector(shape, [](const Expr& extent) { return extent - 1; }))) +
+        substitute(full, pair_up(from, map_to_vector(shape, [](const Expr& extent) { return extent - 1; }))) +
         1);
   });
 }
@@ -104,7 +150,9 @@ std::optional<Inverse> invert(std::span<const Axis> axes, const Indices& indices
   std::vector<Digit> digits;
   for (size_t i = 0; i < indices.size(); ++i) {
     const Expr index = known.simplify(indices[i]);
-    if (!is_index(index) || !known.can_prove(Expr(0) <= index && index < shape[i])) return std::nullopt;
+    if (!is_index(index)) return std::nullopt;
+    if (!shape[i].as_int() && recover_dense_digits(index, stand_ins[i], axes, known, digits)) continue;
+    if (!known.can_prove(Expr(0) <= index && index < shape[i])) return std::nullopt;
     if (!recover_digits(index, stand_ins[i].var, known, digits)) return std::nullopt;
   }
   if (std::ranges::any_of(digits, [&](const Digit& digit) { return !contains(vars, digit.var); }))
@@ -117,7 +165,7 @@ std::optional<Inverse> invert(std::span<const Axis> axes, const Indices& indices
     inverse.values.push_back(*value);
   }
   // With as many indices as elements, and none named twice, every element is reached.
-  if (!known.can_prove(eq(element_count(extents_of(axes)), element_count(shape)))) {
+  if (!Analyzer().can_prove(eq(element_count(extents_of(axes)), element_count(shape)))) {
     for (size_t i = 0; i < axes.size(); ++i)
       inverse.exists = inverse.exists && Expr(0) <= inverse.values[i] && inverse.values[i] < axes[i].extent;
     const Indices reached = substitute(indices, pair_up(vars, inverse.values));

@@ -4,6 +4,7 @@
 
 #include "support/containers.h"
 #include "support/math.h"
+#include "tir/factors.h"
 #include "tir/rewrite.h"
 
 namespace heddle::tir {
@@ -17,11 +18,6 @@ int64_t checked(__int128_t value) {
 }
 
 int64_t checked_product(int64_t a, int64_t b) { return checked(static_cast<__int128_t>(a) * b); }
-
-std::vector<Expr> factors_of(const Expr& atom) {
-  if (atom->op != Op::mul) return {atom};
-  return concatenate(factors_of(atom->operands[0]), factors_of(atom->operands[1]));
-}
 
 Expr product_of_factors(std::vector<Expr> factors) {
   std::ranges::stable_sort(factors, {}, [](const Expr& factor) { return factor->hash; });

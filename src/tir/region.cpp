@@ -56,16 +56,21 @@ std::optional<Span> hull(const Span& a, const Span& b) {
 Range touched_range(size_t axis, const Expr& extent, const std::vector<Access>& accesses,
                     const Analyzer& outer) {
   std::optional<Span> all;
+  bool is_tile = true;
   for (const Access& access : accesses) {
     Analyzer known = outer;
-    for (const Axis& loop : access.loops) known.bind(loop.var, loop.extent);
+    for (const Axis& loop : access.loops) {
+      known.bind(loop.var, loop.extent);
+      is_tile &= loop.extent.as_int() || !uses(access.indices[axis], loop.var);
+    }
     const auto span = span_of(known.simplify(access.indices[axis]), vars_of(access.loops), known);
     all = all && span ? hull(*all, *span) : span;
     if (!all) break;
   }
   if (!all) return {0, extent};
   const int64_t width = all->high - all->low + 1;
-  if (width >= outer.bounds(extent).max) return {0, extent};
+  // A tile keeps a constant size even where it covers all of a symbolic axis.
+  if (const int64_t most = outer.bounds(extent).max; width >= most) return {0, is_tile ? most : extent};
   return {(all->base + all->low).to_expr(), width};
 }
 

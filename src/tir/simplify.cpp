@@ -6,6 +6,7 @@
 #include "support/containers.h"
 #include "support/math.h"
 #include "tir/analyzer.h"
+#include "tir/factors.h"
 #include "tir/rewrite.h"
 
 namespace heddle::tir {
@@ -102,10 +103,31 @@ class Simplifier {
     if (const auto number = constant_divisor(expr, expr->op)) {
       return (wants_quotient ? quotient(dividend, *number) : remainder(dividend, *number)).to_expr();
     }
-    if (divisor.terms.size() != 1 || divisor.constant != 0) return expr;
-    const Division parts = divide_terms(dividend, divisor.terms[0]);
-    if (!lies_below(parts.remainder, divisor)) return expr;
-    return (wants_quotient ? parts.quotient : parts.remainder).to_expr();
+    if (divisor.terms.empty()) return expr;
+    const Linear whole = divide_terms(dividend, divisor.terms[0]).quotient;
+    const Linear rest = dividend - whole * divisor;
+    if (lies_below(rest, divisor)) return (wants_quotient ? whole : rest).to_expr();
+    return wants_quotient && known_.is_nonnegative(divisor) ? symbolic_quotient(dividend, divisor) : expr;
+  }
+
+  /// One form for all the ways to divide by a product: first by its constant, then by the rest at once.
+  Expr symbolic_quotient(const Linear& dividend, const Linear& divisor) {
+    int64_t common = divisor.constant;
+    for (const Linear::Term& term : divisor.terms) common = std::gcd(common, term.coefficient);
+    if (common > 1)
+      return apply_rules(
+          floor_div(quotient(dividend, common).to_expr(), divide_terms(divisor, common).quotient.to_expr()));
+    if (const auto inner = symbolic_divisor(dividend))
+      return apply_rules(floor_div(dividend.terms[0].atom->operands[0], (*inner * divisor).to_expr()));
+    return floor_div(dividend.to_expr(), divisor.to_expr());
+  }
+
+  /// What `value` divides by, if it is a quotient by something symbolic that is not negative.
+  std::optional<Linear> symbolic_divisor(const Linear& value) const {
+    const Expr* atom = value.constant == 0 ? value.single_atom() : nullptr;
+    if (atom == nullptr || (*atom)->op != Op::floor_div || (*atom)->operands[1].as_int()) return std::nullopt;
+    const Linear divisor((*atom)->operands[1]);
+    return known_.is_nonnegative(divisor) ? std::optional(divisor) : std::nullopt;
   }
 
   /// The quotient of `value`, if it is the same over its whole range.
@@ -146,6 +168,8 @@ class Simplifier {
     if (const auto fixed = fixed_quotient(rest, divisor)) return whole + *fixed;
     if (const auto digits = split_digits(rest, divisor))
       return whole + quotient(digits->high, divisor / digits->base);
+    if (const auto inner = symbolic_divisor(rest))
+      return whole + Linear(symbolic_quotient(Linear(rest.terms[0].atom->operands[0]), *inner * divisor));
     for (const auto& [atom, coefficient] : rest.terms) {
       // (x // a + y) // b == (x + y * a) // (a * b)
       if (const auto inner = constant_divisor(atom, Op::floor_div); inner && coefficient == 1) {
@@ -184,7 +208,9 @@ class Simplifier {
     for (size_t tries = sum.terms.size(); tries > 0; --tries) {
       std::optional<Linear> joined;
       for (const Linear::Term& term : sum.terms) {
-        if (!joined && term.atom->op == Op::floor_mod) joined = join_digit(sum, term);
+        for (const Expr& factor : factors_of(term.atom)) {
+          if (!joined && factor->op == Op::floor_mod) joined = join_digit(sum, factor);
+        }
       }
       if (!joined) break;
       sum = std::move(*joined);
@@ -192,20 +218,22 @@ class Simplifier {
     return sum;
   }
 
-  std::optional<Linear> join_digit(const Linear& sum, const Linear::Term& low) {
-    const Linear whole(low.atom->operands[0]);
-    const Linear base(low.atom->operands[1]);
+  std::optional<Linear> join_digit(const Linear& sum, const Expr& low) {
+    const Linear whole(low->operands[0]);
+    const Linear base(low->operands[1]);
     if (!known_.is_nonnegative(base - 1)) return std::nullopt;
-    const Linear high(apply_rules(floor_div(low.atom->operands[0], low.atom->operands[1])));
+    const Linear stride = divide_terms(sum, {low, 1}).quotient;
+    const Linear high(apply_rules(floor_div(low->operands[0], low->operands[1])));
     const auto replace = [&](const Linear& high_digit, const Linear& joined) -> std::optional<Linear> {
-      const Linear high_terms = high_digit * base * low.coefficient;
+      const Linear high_terms = high_digit * base * stride;
       if (!has_terms_of(sum, high_terms)) return std::nullopt;
-      return sum - high_terms + (joined - Linear(low.atom)) * low.coefficient;
+      return sum - high_terms + (joined - Linear(low)) * stride;
     };
     if (auto joined = replace(high, whole)) return joined;
+    if (!base.terms.empty() || !stride.terms.empty()) return std::nullopt;
     for (const Linear::Term& term : sum.terms) {
       const auto modulus = constant_divisor(term.atom, Op::floor_mod);
-      if (!modulus || !base.terms.empty() || term.coefficient != (base * low.coefficient).constant) continue;
+      if (!modulus || term.coefficient != (base * stride).constant) continue;
       if (auto joined = replace(remainder(high, *modulus), remainder(whole, (base * *modulus).constant)))
         return joined;
     }

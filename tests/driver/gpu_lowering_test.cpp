@@ -1,9 +1,6 @@
 // Hand-written GPU schedules, compiled by each back end and run in the emulator, which also looks for races.
 
-#include "driver/kernel.h"
-#include "driver/machine_code.h"
-#include "emulator/driver.h"
-#include "runtime/gpu/machine.h"
+#include "driver/run_kernel.h"
 #include "schedule/lower.h"
 #include "schedule/random_schedule.h"
 #include "support/property.h"
@@ -22,9 +19,11 @@ using namespace tir;
 using schedule::Schedule;
 
 std::vector<Array> emulate(const Func& scheduled, const Target& target, const std::vector<Array>& inputs) {
-  runtime::Executor executor(
-      runtime::gpu::make_machine(std::make_shared<runtime::gpu::Residence>(emulator::open_driver())));
-  return Kernel(scheduled, target).run(executor, inputs);
+  return run_kernel(Kernel(scheduled, target), target, inputs);
+}
+
+std::vector<int64_t> random_dims(const Func& func) {
+  return std::vector<int64_t>(func.dims.size(), pick(1, 8));
 }
 
 /// Every element of a row gets the row's reduction, so every thread must hold it.
@@ -120,12 +119,13 @@ TEST_P(GpuLowering, ASumOverBlocksIsAtomic) {
 TEST_P(GpuLowering, TheDefaultRulesKeepRandomChainsRight) {
   check_property(25, [&] {
     const Func func = schedule::random_func();
-    RC_PRE(func.dims.empty());
+
     Schedule s(func);
     topi::schedule_for_gpu(s, target);
     RC_LOG() << to_text(s.func());
-    const std::vector<Array> inputs = random_inputs(func);
-    RC_ASSERT(difference(emulate(s.func(), target, inputs), interpret(func, inputs)) == "");
+    const std::vector<int64_t> dims = random_dims(func);
+    const std::vector<Array> inputs = random_inputs(func, dims);
+    RC_ASSERT(difference(emulate(s.func(), target, inputs), interpret(func, inputs, dims)) == "");
   });
 }
 
@@ -153,9 +153,10 @@ TEST(GpuLoweringProperty, RandomSchedulesAreRightOrRefused) {
       RC_PRE(!std::string_view(refusal.what()).starts_with("cannot "));
       throw;
     }
-    const std::vector<Array> inputs = random_inputs(func);
+    const std::vector<int64_t> dims = random_dims(func);
+    const std::vector<Array> inputs = random_inputs(func, dims);
     const auto actual = emulate(s.func(), target, laid_out(inputs, func.inputs, s));
-    RC_ASSERT(difference(actual, laid_out(interpret(func, inputs), func.outputs, s)) == "");
+    RC_ASSERT(difference(actual, laid_out(interpret(func, inputs, dims), func.outputs, s)) == "");
   });
 }
 

@@ -140,7 +140,7 @@ TEST(Schedule, OpaqueIterationsKeepTheirOrder) {
   EXPECT_THAT([&] { s.vectorize({"vt"}); }, FailsWith("the iterations of block y depend on each other"));
   EXPECT_THAT([&] { s.reorder({{"vt"}, {"vr"}}); }, FailsWith("depend on each other"));
   s.parallel({"vr"});
-  EXPECT_THAT([&] { return Schedule(s.func()); }, FailsWith("block y is already scheduled"));
+  EXPECT_THAT([&] { Schedule(s.func()).unroll({"vt"}); }, FailsWith("a procedure runs as it is written"));
 }
 
 }  // namespace

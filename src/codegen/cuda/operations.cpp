@@ -1,6 +1,7 @@
 #include "codegen/cuda/operations.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "codegen/device_code.h"
@@ -287,6 +288,25 @@ Code write_operation(const Expr& expr, const std::vector<Code>& operands, const 
   if (expr->op != Op::constant) return Operation(expr, operands, known, prelude).write();
   return is_float(expr->dtype) ? float_literal(expr->dtype, expr->value.real, prelude)
                                : integer_literal(expr);
+}
+
+Code write_atomic(const tir::Atomic& atomic, const Code& element, const Code& value, Prelude& prelude) {
+  constexpr std::array functions{"atomicAdd", "atomicMin", "atomicMax", "atomicAnd",
+                                 "atomicOr",  "atomicXor", "atomicExch"};
+  const std::string function = functions.at(static_cast<size_t>(atomic.op));
+  const DType dtype = atomic.target->dtype;
+  const Code address = prefix("&", element);
+  const bool compares = atomic.op == tir::AtomicOp::min || atomic.op == tir::AtomicOp::max;
+  if (compares && is_float(dtype))
+    return call(prelude.use(atomic.op == tir::AtomicOp::min ? "atomic_minimum" : "atomic_maximum"),
+                {address, value});
+  // CUDA has the others only for unsigned 64-bit integers, which gives the same bits.
+  const Code as_unsigned = convert("unsigned long long*", address);
+  if (dtype == DType::i64 && !compares) return call(function, {as_unsigned, value});
+  if (dtype == DType::f64 && atomic.op == tir::AtomicOp::exchange)
+    return call("__longlong_as_double",
+                {call(function, {as_unsigned, call("__double_as_longlong", {value})})});
+  return call(function, {address, value});
 }
 
 }  // namespace heddle::codegen

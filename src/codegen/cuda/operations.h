@@ -37,5 +37,7 @@ std::string cuda_type(const tir::Expr& expr, const tir::Analyzer& known);
 /// gives it. Each operand appears once, but a conditional operator may skip it.
 Code write_operation(const tir::Expr& expr, const std::vector<Code>& operands, const tir::Analyzer& known,
                      Prelude& prelude);
+/// Writes a relaxed atomic update of `element`, whose value is what that held before.
+Code write_atomic(const tir::Atomic& atomic, const Code& element, const Code& value, Prelude& prelude);
 
 }  // namespace heddle::codegen

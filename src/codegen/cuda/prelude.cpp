@@ -85,6 +85,30 @@ __device__ T saturate_to(Float x) {
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 })"},
+    {"update_atomically", R"(__device__ inline unsigned bits_of(float x) { return __float_as_uint(x); }
+__device__ inline unsigned long long bits_of(double x) { return __double_as_longlong(x); }
+__device__ inline float from_bits(unsigned bits) { return __uint_as_float(bits); }
+__device__ inline double from_bits(unsigned long long bits) { return __longlong_as_double(bits); }
+
+template <class T, class Update>
+__device__ T update_atomically(T* element, Update update) {
+  using Bits = decltype(bits_of(T()));
+  for (Bits guess = 0;;) {
+    const Bits seen = atomicCAS((Bits*)element, guess, bits_of(update(from_bits(guess))));
+    if (seen == guess) return from_bits(seen);
+    guess = seen;
+  }
+})"},
+    {"atomic_minimum", R"(template <class T>
+__device__ T atomic_minimum(T* element, T b) {
+  return update_atomically(element, [=](T a) { return a < b || a != a ? a : b; });
+})",
+     "update_atomically"},
+    {"atomic_maximum", R"(template <class T>
+__device__ T atomic_maximum(T* element, T b) {
+  return update_atomically(element, [=](T a) { return a > b || a != a ? a : b; });
+})",
+     "update_atomically"},
     {"checked_index",
      R"(__device__ inline long long checked_index(long long index, long long extent, BadIndex* report) {
   if ((unsigned long long)index < (unsigned long long)extent) return index;

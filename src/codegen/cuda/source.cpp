@@ -2,13 +2,14 @@
 
 #include <sstream>
 
+#include "codegen/atomics.h"
 #include "codegen/cuda/operations.h"
 #include "codegen/device_code.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
 #include "support/names.h"
-#include "tir/extents.h"
+
 #include "tir/rewrite.h"
 
 namespace heddle::codegen {
@@ -30,7 +31,8 @@ constexpr const char* reserved_words =
     "volatile wchar_t while xor xor_eq "
     "NULL assert linux unix offsetof va_arg va_copy va_end va_start blockIdx threadIdx uint2 uint4 float2 "
     "float4 "
-    "atomicAdd fabs fabsf fmod fmodf rint rintf BadIndex bad_index shared_memory";
+    "atomicAdd atomicMin atomicMax atomicAnd atomicOr atomicXor atomicExch "
+    "fabs fabsf fmod fmodf rint rintf BadIndex bad_index shared_memory";
 
 /// Hands out identifiers that mean nothing else in a kernel.
 class Identifiers {
@@ -81,9 +83,10 @@ void count_own_uses(const Stmt& stmt, UseCounts& uses) {
       uses.add_target(target);
       uses.add(value);
     }
-  } else if (const auto* add = stmt.as<Atomic>()) {
-    uses.add_target(add->target);
-    uses.add(add->value);
+  } else if (const auto* atomic = stmt.as<Atomic>()) {
+    uses.add_target(atomic->target);
+    uses.add(atomic->value);
+    if (atomic->result) uses.add_target(*atomic->result);
   } else if (const auto* branch = stmt.as<If>()) {
     uses.add(branch->condition);
   } else if (const auto* loop = stmt.as<For>()) {
@@ -115,14 +118,15 @@ class KernelWriter {
     std::vector<std::string> params;
     for (const Buffer& input : func.inputs)
       params.push_back(fmt::format("const {}* __restrict__ {}", element_type(input), declare(input)));
-    const char* qualifier = has_barrier(func) ? "" : " __restrict__";
+    const char* qualifier = threads_communicate(func) ? "" : " __restrict__";
     for (const Buffer& output : func.outputs)
       params.push_back(fmt::format("{}*{} {}", element_type(output), qualifier, declare(output)));
     params.emplace_back("BadIndex* __restrict__ bad_index");
+    for (const Var& dim : symbolic_extents(func)) params.push_back("long long " + bind_extent(dim));
 
     if (kernel_.shared_bytes > 0)
       line("__shared__ __align__(16) unsigned char shared_memory[{}];", kernel_.shared_bytes);
-    bind_index(func.dims[0], "blockIdx.x", upper_bound(kernel_.blocks));
+    bind_index(func.dims[0], "blockIdx.x", most_blocks(kernel_));
     bind_index(func.dims[1], "threadIdx.x", kernel_.threads);
     write(func.body);
     // Unless told that one resident block is enough, ptxas spills registers to make room for more.
@@ -161,7 +165,18 @@ class KernelWriter {
     if (!kernel_uses_.is_used(var)) return;
     const std::string& name = locals_.lasting[var] = names_.fresh(var->name);
     line("const {} {} = {};", cuda_type(var, known_), name, built_in);
-    line("__builtin_assume({0} >= 0 && {0} < {1});", name, std::max<int64_t>(count, 1));
+    line("__builtin_assume({0} >= 0 && {0} < {1});", name, count);
+  }
+
+  /// Returns the name of the parameter.
+  std::string bind_extent(const Var& dim) {
+    const std::string& name = locals_.lasting[dim] = names_.fresh(dim->name);
+    if (!kernel_uses_.is_used(dim) || !fits_32_bits(dim, known_)) return name;
+    std::string parameter = names_.fresh(name + "_given");
+    const Interval range = known_.bounds(dim);
+    line("const int {} = (int){};", name, parameter);
+    line("__builtin_assume({0} >= {1} && {0} <= {2});", name, range.min, range.max);
+    return parameter;
   }
 
   void write(const Body& body) {
@@ -232,11 +247,14 @@ class KernelWriter {
     for (const auto& [target, value] : sides) line("{} = {};", target, value);
   }
 
-  void write_statement(const Atomic& add) {
-    const std::string value = code(add.value).text;
-    // CUDA adds 64-bit integers only as unsigned ones, which gives the same bits.
-    line("atomicAdd({}&{}, {});", add.target->dtype == DType::i64 ? "(unsigned long long*)" : "",
-         element(add.target, "").text, value);
+  void write_statement(const Atomic& atomic) {
+    const Code value = code(atomic.value);
+    if (atomic.result && !is_lasting(first_index(*atomic.result))) named(first_index(*atomic.result));
+    const std::string result = atomic.result ? element(*atomic.result, "").text + " = " : "";
+    const Code update = write_atomic(atomic, element(atomic.target, ""), value, prelude_);
+    if (releases(atomic.order)) line("__threadfence();");
+    line("{}{};", result, update.text);
+    if (acquires(atomic.order)) line("__threadfence();");
   }
 
   static const Expr& first_index(const Expr& access) {

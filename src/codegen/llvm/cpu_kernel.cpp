@@ -144,7 +144,8 @@ class CpuEmitter final : public Emitter {
     const Body* body = nullptr;
     for (const For* next = &loop; next != nullptr && next->kind == LoopKind::parallel;
          next = body->size() == 1 ? body->front().as<For>() : nullptr) {
-      if (uses_any(next->extent, vars_of(axes))) break;
+      if (uses_any(next->extent, vars_of(axes)) || (!axes.empty() && known_.bounds(next->extent).min < 0))
+        break;
       axes.push_back({next->var, next->extent});
       body = &next->body;
     }

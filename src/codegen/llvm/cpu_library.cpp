@@ -1,6 +1,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "codegen/atomics.h"
 #include "codegen/cpu.h"
 #include "codegen/fast_math.h"
 #include "codegen/half_floats.h"
@@ -21,6 +22,7 @@ struct CompiledKernel {
 };
 
 CompiledKernel compile_kernel(tir::Func kernel, const Target& target) {
+  relax_uncontended_atomics(kernel, /*is_device_code=*/false);
   emulate_half_floats(kernel);
   expand_math(kernel);
 

@@ -2,8 +2,12 @@
 
 #include <llvm/IR/Module.h>
 
+#include <array>
+
+#include "codegen/atomics.h"
 #include "codegen/llvm/arithmetic.h"
 #include "support/containers.h"
+#include "support/dtype.h"
 #include "support/error.h"
 
 namespace heddle::codegen {
@@ -19,6 +23,18 @@ bool is_contiguous(const Expr& access) {
   return index->lanes == 1 || (index->op == Op::ramp && index->operands[1].as_int() == 1);
 }
 
+llvm::AtomicOrdering ordering_of(const Atomic& atomic) {
+  using enum llvm::AtomicOrdering;
+  return std::array{Monotonic, Acquire, Release, AcquireRelease, SequentiallyConsistent}.at(
+      static_cast<size_t>(atomic.order));
+}
+
+llvm::AtomicRMWInst::BinOp operation_of(const Atomic& atomic) {
+  using enum llvm::AtomicRMWInst::BinOp;
+  return std::array{is_float(atomic.value->dtype) ? FAdd : Add, Min, Max, And, Or, Xor, Xchg}.at(
+      static_cast<size_t>(atomic.op));
+}
+
 }  // namespace
 
 Emitter::Emitter(llvm::Function* function)
@@ -30,7 +46,50 @@ Emitter::Emitter(llvm::Function* function)
 
 void Emitter::emit_barrier() { fail("a barrier needs a GPU target"); }
 
-void Emitter::emit_atomic_add(const Atomic& /*add*/) { fail("atomic_add needs a GPU target"); }
+llvm::SyncScope::ID Emitter::atomic_scope() { return llvm::SyncScope::System; }
+
+void Emitter::emit_atomic(const Atomic& atomic) {
+  Value* value = emit(atomic.value);
+  Value* address = address_of(atomic.target);
+  Value* result = atomic.result ? address_of(*atomic.result) : nullptr;
+  const llvm::Align alignment(std::max<uint64_t>(atomic.alignment, size_of(atomic.target->dtype)));
+  Value* old = nullptr;
+  if (is_float(atomic.value->dtype) && (atomic.op == AtomicOp::min || atomic.op == AtomicOp::max)) {
+    old = emit_swap_loop(atomic, address, alignment);
+  } else {
+    llvm::AtomicRMWInst* update = ir_.CreateAtomicRMW(operation_of(atomic), address, value, alignment,
+                                                      ordering_of(atomic), atomic_scope());
+    annotate(*update);
+    old = update;
+  }
+  if (atomic.result) store(*atomic.result, result, old);
+}
+
+/// No instruction passes NaN through as the IR's minimum and maximum do. The first guess at the old value is
+/// zero, so that every access to the element is atomic.
+Value* Emitter::emit_swap_loop(const Atomic& atomic, Value* address, llvm::Align alignment) {
+  Value* value = emit(atomic.value);
+  llvm::IntegerType* bits = ir_.getIntNTy(bits_of(atomic.value->dtype));
+  BasicBlock* before = ir_.GetInsertBlock();
+  BasicBlock* attempt = BasicBlock::Create(ir_.getContext(), "attempt", before->getParent());
+  BasicBlock* after = BasicBlock::Create(ir_.getContext(), "swapped", before->getParent());
+  ir_.CreateBr(attempt);
+
+  ir_.SetInsertPoint(attempt);
+  llvm::PHINode* guess = ir_.CreatePHI(bits, 2);
+  Value* old = ir_.CreateBitCast(guess, value->getType());
+  const DType dtype = atomic.value->dtype;
+  Value* updated = emit_operation(updated_value(atomic.op, make_var("old", dtype), make_var("value", dtype)),
+                                  {old, value});
+  const llvm::AtomicOrdering ordering = ordering_of(atomic);
+  Value* outcome = ir_.CreateAtomicCmpXchg(address, guess, ir_.CreateBitCast(updated, bits), alignment,
+                                           ordering, llvm::AtomicOrdering::Monotonic, atomic_scope());
+  guess->addIncoming(llvm::ConstantInt::get(bits, 0), before);
+  guess->addIncoming(ir_.CreateExtractValue(outcome, 0), attempt);
+  ir_.CreateCondBr(ir_.CreateExtractValue(outcome, 1), after, attempt);
+  ir_.SetInsertPoint(after);
+  return old;
+}
 
 Value* Emitter::emit_operation(const Expr& expr, llvm::ArrayRef<Value*> operands) {
   if (expr->op == Op::shuffle_xor) fail("shuffle_xor needs a GPU target");
@@ -54,8 +113,8 @@ void Emitter::emit(const Body& body) {
       emit_allocation(*allocate);
     } else if (stmt.as<Barrier>() != nullptr) {
       emit_barrier();
-    } else if (const auto* add = stmt.as<Atomic>()) {
-      emit_atomic_add(*add);
+    } else if (const auto* atomic = stmt.as<Atomic>()) {
+      emit_atomic(*atomic);
     } else if (const auto* prefetch = stmt.as<Prefetch>()) {
       constexpr int for_reading = 0, into_second_level = 2, data_cache = 1;
       ir_.CreateIntrinsic(ir_.getVoidTy(), llvm::Intrinsic::prefetch,

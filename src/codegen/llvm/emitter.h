@@ -30,7 +30,10 @@ class Emitter {
 
   // What GPUs do differently.
   virtual void emit_barrier();
-  virtual void emit_atomic_add(const tir::Atomic& add);
+  virtual void emit_atomic(const tir::Atomic& atomic);
+  /// Which threads an atomic is atomic among.
+  virtual llvm::SyncScope::ID atomic_scope();
+  virtual void annotate(llvm::AtomicRMWInst& /*update*/) {}
   /// Emits an operation that needs only the values of its operands.
   virtual llvm::Value* emit_operation(const tir::Expr& expr, llvm::ArrayRef<llvm::Value*> operands);
   virtual llvm::Align alignment_of(const tir::Expr& access) const;
@@ -53,6 +56,7 @@ class Emitter {
  private:
   void emit(const tir::Store& store);
   void emit(const tir::If& branch);
+  llvm::Value* emit_swap_loop(const tir::Atomic& atomic, llvm::Value* address, llvm::Align alignment);
   llvm::Value* emit_afresh(const tir::Expr& expr);
   llvm::Value* emit_choice(const tir::Expr& choice);
   llvm::Value* emit_checked_index(const tir::Expr& check);

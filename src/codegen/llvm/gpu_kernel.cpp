@@ -5,12 +5,12 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
+#include "codegen/atomics.h"
 #include "codegen/device_code.h"
 #include "codegen/llvm/emitter.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
-#include "tir/extents.h"
 
 namespace heddle::codegen {
 
@@ -34,8 +34,9 @@ bool needs_math_library(const Expr& expr) {
 
 llvm::Function* declare_kernel(const Func& func, llvm::Module& module) {
   llvm::LLVMContext& context = module.getContext();
-  const std::vector<llvm::Type*> params(func.inputs.size() + func.outputs.size() + 1,
-                                        llvm::PointerType::get(context, global_space));
+  std::vector<llvm::Type*> params(func.inputs.size() + func.outputs.size() + 1,
+                                  llvm::PointerType::get(context, global_space));
+  params.insert(params.end(), symbolic_extents(func).size(), llvm::Type::getInt64Ty(context));
   auto* function =
       llvm::Function::Create(llvm::FunctionType::get(llvm::Type::getVoidTy(context), params, false),
                              llvm::Function::ExternalLinkage, func.name, module);
@@ -52,7 +53,7 @@ class GpuEmitter : public Emitter {
     bind_parameters();
     known_ = launch_ranges(kernel_);
     const auto [block_intrinsic, thread_intrinsic] = index_intrinsics();
-    bind_index(kernel_.func.dims[0], block_intrinsic, upper_bound(kernel_.blocks));
+    bind_index(kernel_.func.dims[0], block_intrinsic, most_blocks(kernel_));
     thread_ = bind_index(kernel_.func.dims[1], thread_intrinsic, kernel_.threads);
     emit(kernel_.func.body);
     ir_.CreateRetVoid();
@@ -67,8 +68,6 @@ class GpuEmitter : public Emitter {
   virtual std::pair<llvm::Intrinsic::ID, llvm::Intrinsic::ID> index_intrinsics() const = 0;
   virtual Value* shuffle_word(Value* word, int lane_bits) = 0;
   virtual std::string math_function(std::string_view name, DType dtype) const = 0;
-  /// Makes an update atomic among all the threads of the device.
-  virtual void widen_scope(llvm::AtomicRMWInst& update) = 0;
 
   const DeviceKernel& kernel_;
   const Target& target_;
@@ -76,7 +75,7 @@ class GpuEmitter : public Emitter {
 
  private:
   void bind_parameters() {
-    const bool threads_cooperate = has_barrier(kernel_.func);
+    const bool threads_cooperate = threads_communicate(kernel_.func);
     llvm::Argument* param = function_->arg_begin();
     for (const Buffer& buffer : concatenate(kernel_.func.inputs, kernel_.func.outputs)) {
       const bool is_input = param->getArgNo() < kernel_.func.inputs.size();
@@ -88,12 +87,21 @@ class GpuEmitter : public Emitter {
     }
     param->setName("bad_index");
     param->addAttr(llvm::Attribute::NoAlias);
-    bad_index_ = param;
+    bad_index_ = param++;
+    for (const Var& dim : symbolic_extents(kernel_.func)) {
+      param->setName(dim->name);
+      if (dim->range.max < INT64_MAX) {
+        const llvm::ConstantRange range(llvm::APInt(64, dim->range.min, true),
+                                        llvm::APInt(64, dim->range.max + 1, true));
+        param->addAttr(llvm::Attribute::get(ir_.getContext(), llvm::Attribute::Range, range));
+      }
+      vars_[dim] = param++;
+    }
   }
 
   Value* bind_index(const Var& var, llvm::Intrinsic::ID intrinsic, int64_t count) {
     llvm::CallInst* index = ir_.CreateIntrinsic(ir_.getInt32Ty(), intrinsic, {}, {}, var->name);
-    index->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, std::max<int64_t>(count, 1))});
+    index->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, count)});
     vars_[var] = ir_.CreateZExt(index, ir_.getInt64Ty());
     return index;
   }
@@ -133,21 +141,25 @@ class GpuEmitter : public Emitter {
     buffers_.erase(buffer);
   }
 
-  Value* update_atomically(llvm::AtomicRMWInst::BinOp operation, Value* address, Value* value) {
-    llvm::AtomicRMWInst* update =
-        ir_.CreateAtomicRMW(operation, address, value, llvm::MaybeAlign(), llvm::AtomicOrdering::Monotonic);
-    widen_scope(*update);
-    return update;
-  }
-
-  void emit_atomic_add(const Atomic& add) override {
-    Value* value = emit(add.value);
-    update_atomically(is_float(add.value->dtype) ? llvm::AtomicRMWInst::FAdd : llvm::AtomicRMWInst::Add,
-                      address_of(add.target), value);
+  /// Fences order it, since the NVPTX back end ignores an atomic instruction's own ordering.
+  void emit_atomic(const Atomic& atomic) override {
+    const auto fence = [&](llvm::AtomicOrdering ordering) {
+      ir_.CreateFence(
+          atomic.order == MemoryOrder::sequential ? llvm::AtomicOrdering::SequentiallyConsistent : ordering,
+          atomic_scope());
+    };
+    Atomic relaxed = atomic;
+    relaxed.order = MemoryOrder::relaxed;
+    if (releases(atomic.order)) fence(llvm::AtomicOrdering::Release);
+    Emitter::emit_atomic(relaxed);
+    if (acquires(atomic.order)) fence(llvm::AtomicOrdering::Acquire);
   }
 
   void report_bad_index(Value* index, Value* extent) override {
-    Value* was_set = update_atomically(llvm::AtomicRMWInst::Xchg, bad_index_, ir_.getInt32(1));
+    llvm::AtomicRMWInst* was_set =
+        ir_.CreateAtomicRMW(llvm::AtomicRMWInst::Xchg, bad_index_, ir_.getInt32(1), llvm::MaybeAlign(),
+                            llvm::AtomicOrdering::Monotonic, atomic_scope());
+    annotate(*was_set);
     const auto fill_in = [&]() -> Value* {
       ir_.CreateStore(index, ir_.CreateConstGEP1_64(ir_.getInt8Ty(), bad_index_, bad_index_offset));
       ir_.CreateStore(extent, ir_.CreateConstGEP1_64(ir_.getInt8Ty(), bad_index_, bad_extent_offset));
@@ -255,9 +267,7 @@ class NvptxEmitter final : public GpuEmitter {
     return fmt::format("__nv_{}{}", name, dtype == DType::f32 ? "f" : "");
   }
 
-  void widen_scope(llvm::AtomicRMWInst& update) override {
-    update.setSyncScopeID(ir_.getContext().getOrInsertSyncScopeID("device"));
-  }
+  llvm::SyncScope::ID atomic_scope() override { return ir_.getContext().getOrInsertSyncScopeID("device"); }
 };
 
 class AmdgpuEmitter final : public GpuEmitter {
@@ -296,11 +306,11 @@ class AmdgpuEmitter final : public GpuEmitter {
     return fmt::format("__ocml_{}_{}", name, name_of(dtype));
   }
 
-  void widen_scope(llvm::AtomicRMWInst& update) override {
-    llvm::LLVMContext& context = ir_.getContext();
-    update.setSyncScopeID(context.getOrInsertSyncScopeID("agent"));
+  llvm::SyncScope::ID atomic_scope() override { return ir_.getContext().getOrInsertSyncScopeID("agent"); }
+
+  void annotate(llvm::AtomicRMWInst& update) override {
     // Buffers are in the card's own memory, where float atomics need no compare-and-swap loop.
-    update.setMetadata("amdgpu.no.fine.grained.memory", llvm::MDNode::get(context, {}));
+    update.setMetadata("amdgpu.no.fine.grained.memory", llvm::MDNode::get(ir_.getContext(), {}));
   }
 };
 

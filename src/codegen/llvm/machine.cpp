@@ -6,6 +6,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
+
 #include <unistd.h>
 
 #include <array>
@@ -106,6 +107,8 @@ Target cpu_target(const std::string& name, const std::string& cpu) {
   for (const Architecture& architecture : architectures()) {
     if (!describe_cpu(architecture, architecture.baseline_cpu)->isCPUStringValid(cpu)) continue;
     const auto description = describe_cpu(architecture, cpu);
+    if (llvm::Triple(architecture.triple).isX86() && !description->checkFeatures("+64bit"))
+      fail(R"(target "{}" is a 32-bit processor, and Heddle generates only 64-bit code)", name);
     return make_target(name, architecture, cpu,
                        [&](const std::string& feature) { return description->checkFeatures("+" + feature); });
   }

@@ -346,7 +346,7 @@ class KernelDecoder {
       case Llvm::Store:
       case Llvm::AtomicRMW:
       case Llvm::AtomicCmpXchg: return access_memory(llvm::cast<Llvm>(user));
-      case Llvm::Fence: return {};
+      case Llvm::Fence: return fence(llvm::cast<llvm::FenceInst>(user));
       default: return rearrange(user);
     }
   }
@@ -528,6 +528,12 @@ class KernelDecoder {
       return {};
     }
     return atomic(instruction);
+  }
+
+  Registers fence(const llvm::FenceInst& instruction) {
+    const auto scope = instruction.getContext().getSyncScopeName(instruction.getSyncScopeID());
+    if (scope == "agent" || scope == "") builder_.emit({.opcode = Opcode::fence});
+    return {};
   }
 
   Registers atomic(const Llvm& instruction) {

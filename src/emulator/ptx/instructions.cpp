@@ -54,10 +54,11 @@ class Decoder {
     if (opcode_ == "redux") return reduce();
     if (opcode_ == "activemask") return write(0, builder_.ballot(constant(1), special::active_lanes));
     if (opcode_ == "bar" || opcode_ == "barrier") return barrier();
-    // Memory is sequentially consistent here, and has no caches.
-    if (opcode_ == "membar" || opcode_ == "fence" || opcode_ == "prefetch" || opcode_ == "nanosleep") {
+    if (opcode_ == "membar" || opcode_ == "fence") {
+      if (!take({"gl", "gpu", "sys"}).empty()) builder_.emit({.opcode = Opcode::fence});
       return modifiers_.clear();
     }
+    if (opcode_ == "prefetch" || opcode_ == "nanosleep") return modifiers_.clear();
     if (opcode_ == "addc" || opcode_ == "subc" || opcode_ == "madc" ||
         std::ranges::count(modifiers_, "cc") > 0) {
       return carry_arithmetic();

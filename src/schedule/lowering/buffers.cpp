@@ -2,7 +2,9 @@
 #include <utility>
 
 #include "schedule/lowering/passes.h"
+#include "schedule/lowering/procedures.h"
 #include "support/containers.h"
+#include "tir/barriers.h"
 #include "tir/region.h"
 #include "tir/rewrite.h"
 
@@ -16,19 +18,23 @@ struct Use {
   Indices indices;
   std::vector<For*> loops;
   bool writes = false;
+  bool overwrites = false;  ///< Every iteration sets it here, without reading it.
 };
 
 void collect_uses(Body& body, const Buffer& buffer, std::vector<For*>& loops, std::vector<Use>& uses) {
   for (Stmt& stmt : body) {
-    const auto* store = stmt.as<Store>();
-    const auto targets =
-        store == nullptr ? std::vector<Expr>{} : map_to_vector(store->assignments, &Assignment::target);
+    const std::vector<Expr> targets = targets_of(stmt);
+    const size_t earlier = uses.size();
     map_own_exprs(stmt, [&](const Expr& expr) {
       for (const Expr& load : loads_in(expr)) {
         if (load->buffer == buffer) uses.push_back({load->operands, loops, contains(targets, load)});
       }
       return expr;
     });
+    if (uses.size() == earlier + 1 && !loops.empty() && &body == &loops.back()->body) {
+      const auto* atomic = stmt.as<Atomic>();
+      uses.back().overwrites = uses.back().writes && (atomic == nullptr || atomic->target->buffer != buffer);
+    }
     if (auto* loop = stmt.as<For>()) loops.push_back(loop);
     for (Body* inner : bodies_of(stmt)) collect_uses(*inner, buffer, loops, uses);
     if (stmt.as<For>() != nullptr) loops.pop_back();
@@ -66,14 +72,46 @@ bool each_thread_keeps_to_itself(const std::vector<Access>& accesses, const Axis
   return true;
 }
 
-void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& uses) {
+std::vector<Use> uses_of(Func& func, const Buffer& buffer) {
+  std::vector<Use> uses;
+  std::vector<For*> loops;
+  collect_uses(func.body, buffer, loops, uses);
+  return uses;
+}
+
+std::vector<For*> loops_around(const std::vector<Use>& uses) {
   std::vector<For*> outer = uses[0].loops;
   for (const Use& use : uses) outer.erase(std::ranges::mismatch(outer, use.loops).in1, outer.end());
   // Lanes run together, so they cannot take turns with one allocation.
   if (!outer.empty() && outer.back()->kind == LoopKind::vectorized) outer.pop_back();
+  return outer;
+}
+
+std::vector<Access> accesses_inside(const std::vector<For*>& outer, const std::vector<Use>& uses) {
+  return map_to_vector(uses, [&](const Use& use) {
+    return Access{use.indices, to_axes(std::span(use.loops).subspan(outer.size()))};
+  });
+}
+
+/// Allocates just `region` of the buffer around `scope`, once for each iteration of `group`.
+Allocate& allocate_around(Body& scope, const Buffer& buffer, const Region& region,
+                          const std::optional<Axis>& group) {
+  const Buffer compact(
+      buffer.name(), buffer.dtype(),
+      concatenate(group ? Shape{group->extent} : Shape{}, map_to_vector(region, &Range::extent)));
+  rewrite_accesses(scope, buffer, [&](Indices indices) {
+    for (size_t axis = 0; axis < indices.size(); ++axis) indices[axis] = indices[axis] - region[axis].min;
+    return compact(concatenate(group ? Indices{group->var} : Indices{}, indices));
+  });
+  Allocate allocate{compact, std::exchange(scope, {})};
+  return *scope.emplace_back(std::move(allocate)).as<Allocate>();
+}
+
+void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& uses) {
+  const std::vector<For*> outer = loops_around(uses);
   const auto inner_loops = [&](const Use& use) { return std::span(use.loops).subspan(outer.size()); };
-  auto accesses =
-      map_to_vector(uses, [&](const Use& use) { return Access{use.indices, to_axes(inner_loops(use))}; });
+  std::vector<Access> accesses = accesses_inside(outer, uses);
+
   Analyzer known(to_axes(outer));
 
   // On a GPU, what is written outside the thread loops is the same in every thread, and each keeps a copy.
@@ -90,19 +128,38 @@ void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& u
     }
   }
 
-  const Region region = touched_region(buffer, accesses, known);
-  const auto group = is_shared ? find_axis(outer, LoopKind::thread_y) : std::nullopt;
-  const Buffer compact(
-      buffer.name(), buffer.dtype(),
-      concatenate(group ? Shape{group->extent} : Shape{}, map_to_vector(region, &Range::extent)));
-  Body& scope = outer.empty() ? func.body : outer.back()->body;
-  rewrite_accesses(scope, buffer, [&](Indices indices) {
-    for (size_t axis = 0; axis < indices.size(); ++axis) indices[axis] = indices[axis] - region[axis].min;
-    return compact(concatenate(group ? Indices{group->var} : Indices{}, indices));
+  Allocate& allocate = allocate_around(outer.empty() ? func.body : outer.back()->body, buffer,
+                                       touched_region(buffer, accesses, known),
+                                       is_shared ? find_axis(outer, LoopKind::thread_y) : std::nullopt);
+  if (is_shared) allocate.shared_offset = 0;
+}
+
+bool has_ordered_atomic(const Body& body) {
+  bool found = false;
+  walk(body, [&](const Stmt& stmt) {
+    found |= stmt.as<Atomic>() != nullptr && stmt.as<Atomic>()->order != MemoryOrder::relaxed;
   });
-  Allocate allocate{compact, std::move(scope), is_shared ? std::optional<int64_t>(0) : std::nullopt};
-  scope = {};
-  scope.emplace_back(std::move(allocate));
+  return found;
+}
+
+/// Returns whether the buffer is done with.
+bool privatize(Func& func, const Buffer& buffer) {
+  const std::vector<Use> uses = uses_of(func, buffer);
+  if (uses.empty()) return true;
+  std::vector<For*> outer = loops_around(uses);
+  const bool is_scalar_variable =
+      element_count(buffer.shape()).as_int() == 1 && uses[0].overwrites && uses[0].loops == outer;
+  const auto may_pass_values = [&](const For* loop) {
+    if (is_thread_loop(*loop) && has_barrier(*loop)) return true;
+    const bool is_concurrent = is_thread_loop(*loop) || has_independent_iterations(*loop);
+    return !is_scalar_variable && (!is_concurrent || has_ordered_atomic(loop->body));
+  };
+  outer.erase(std::ranges::find_if(outer, may_pass_values), outer.end());
+  if (outer.empty()) return false;
+  allocate_around(outer.back()->body, buffer,
+                  touched_region(buffer, accesses_inside(outer, uses), Analyzer(to_axes(outer))),
+                  std::nullopt);
+  return true;
 }
 
 void flatten(Buffer& buffer, Body& scope) {
@@ -116,11 +173,21 @@ void flatten(Buffer& buffer, Body& scope) {
 
 void place_temporaries(Func& func) {
   for (const Buffer& buffer : std::exchange(func.temporaries, {})) {
-    std::vector<Use> uses;
-    std::vector<For*> loops;
-    collect_uses(func.body, buffer, loops, uses);
+    const std::vector<Use> uses = uses_of(func, buffer);
     if (!uses.empty()) place_temporary(func, buffer, uses);
   }
+}
+
+void privatize_temporaries(Func& func) {
+  std::erase_if(func.temporaries, [&](const Buffer& buffer) { return privatize(func, buffer); });
+}
+
+std::vector<Expr> targets_of(const Stmt& stmt) {
+  if (const auto* store = stmt.as<Store>()) return map_to_vector(store->assignments, &Assignment::target);
+  if (const auto* block = stmt.as<Block>()) return map_to_vector(block->assignments, &Assignment::target);
+  const auto* atomic = stmt.as<Atomic>();
+  if (atomic == nullptr) return {};
+  return atomic->result ? std::vector{atomic->target, *atomic->result} : std::vector{atomic->target};
 }
 
 void flatten_buffers(Func& func) {

@@ -3,6 +3,7 @@
 #include "schedule/lower.h"
 #include "schedule/lowering/gpu_passes.h"
 #include "schedule/lowering/passes.h"
+#include "schedule/lowering/procedures.h"
 #include "schedule/nest.h"
 #include "support/containers.h"
 #include "support/math.h"
@@ -123,14 +124,16 @@ Body without_bound_loops(Body body) {
 }
 
 DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refuse) {
+  const bool is_procedure = is_hand_written(launch);
   const Geometry geometry = arrange_threads(launch.body, target, refuse);
-  DeviceKernel kernel{.blocks = element_count(extents_of(geometry.blocks)),
+  DeviceKernel kernel{.blocks = simplify(element_count(extents_of(geometry.blocks))),
                       .threads = (geometry.y.extent * geometry.x.extent).int_value()};
   if (kernel.threads > target.max_threads)
     refuse("a block would have {} threads, and the limit is {}", kernel.threads, target.max_threads);
-  const int64_t most_blocks = upper_bound(kernel.blocks);
-  if (most_blocks > INT32_MAX)
-    refuse("the grid would have {} blocks, and the limit is {}", most_blocks, INT32_MAX);
+  // The runtime checks a symbolic grid.
+  if (kernel.blocks.as_int() > INT32_MAX)
+    refuse("the grid would have {} blocks, and the limit is {}", kernel.blocks.int_value(), INT32_MAX);
+  const int64_t most_blocks = std::clamp<int64_t>(upper_bound(kernel.blocks), 1, INT32_MAX);
 
   lower_parallel_reductions(launch, geometry.x, target);
   remove_blocks(launch);
@@ -140,7 +143,7 @@ DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refu
   if (kernel.shared_bytes > target.shared_bytes)
     refuse("a block would need {} bytes of shared memory, and the limit is {}", kernel.shared_bytes,
            target.shared_bytes);
-  synchronize_threads(launch, geometry.x);
+  synchronize_threads(launch, geometry.x, is_procedure);
   partition_loops(launch);
   flatten_buffers(launch);
   simplify_statements(launch);
@@ -148,20 +151,58 @@ DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refu
   simplify_statements(launch);
   lower_vector_accesses(launch, target);
 
-  launch.dims = {make_dim("block", {0, std::max<int64_t>(most_blocks, 1) - 1}),
-                 make_dim("thread", {0, kernel.threads - 1})};
+  launch.dims = concatenate(
+      {make_dim("block", {0, most_blocks - 1}), make_dim("thread", {0, kernel.threads - 1})}, launch.dims);
   const Indices in_block = unflatten_index(launch.dims[1], {geometry.y.extent, geometry.x.extent});
   launch.body = without_bound_loops(std::move(launch.body));
   substitute(launch.body,
              pair_up(concatenate(vars_of(geometry.blocks), {geometry.y.var, geometry.x.var}),
-                     concatenate(unflatten_index(launch.dims[0], extents_of(geometry.blocks)), in_block)));
+                     concatenate(unflatten_within(launch.dims[0], extents_of(geometry.blocks)), in_block)));
   simplify_statements(launch);
   verify(launch);
   kernel.func = std::move(launch);
   return kernel;
 }
 
+std::vector<Buffer> temporaries_between_nests(Func& func) {
+  std::vector<Buffer> between = func.temporaries;
+  std::erase_if(between, [&](const Buffer& temporary) {
+    const std::vector<Site> sites = concatenate(writers_of(func, temporary), readers_of(func, {temporary}));
+    return std::ranges::all_of(sites, [&](const Site& site) { return site.nest == sites[0].nest; });
+  });
+  return between;
+}
+
+/// Gives one launch of `func` the buffers that it uses.
+void declare_buffers(Func& launch, const Func& func, const std::vector<Buffer>& workspace) {
+  const std::vector<Buffer> global = concatenate(func.inputs, func.outputs, workspace);
+  walk(launch.body, [&](const Stmt& stmt) {
+    for (const Expr& target : targets_of(stmt)) {
+      if (contains(global, target->buffer)) {
+        push_unique(launch.outputs, target->buffer);
+      } else if (contains(func.temporaries, target->buffer)) {
+        push_unique(launch.temporaries, target->buffer);
+      }
+    }
+  });
+  for_each_expr(launch.body, [&](const Expr& expr) {
+    for (const Expr& load : loads_in(expr)) {
+      if (contains(global, load->buffer) && !contains(launch.outputs, load->buffer))
+        push_unique(launch.inputs, load->buffer);
+    }
+  });
+}
+
 }  // namespace
+
+Indices unflatten_within(const Expr& position, const Shape& shape) {
+  Indices indices = unflatten_index(position, shape);
+  // Dividing by a symbolic extent leaves the range that its least value would.
+  if (shape.size() > 1 && !constant_sizes({shape.begin() + 1, shape.end()}) &&
+      upper_bound(shape[0]) < INT32_MAX)
+    indices[0] = min(indices[0], std::max<int64_t>(upper_bound(shape[0]), 1) - 1);
+  return indices;
+}
 
 std::vector<Buffer> visible_buffers(const Func& launch) {
   std::vector<Buffer> buffers = concatenate(launch.inputs, launch.outputs);
@@ -174,32 +215,21 @@ std::vector<Buffer> visible_buffers(const Func& launch) {
 
 Launches lower_for_gpu(Func func, const Target& target) {
   const Refusal refuse("run {} on {}", func.name, target.name);
-  if (!func.dims.empty()) refuse("its extent {} is symbolic", func.dims[0]->name);
-  initialize_reductions(func, refuse);
-
   Launches launches;
-  for (const Buffer& temporary : func.temporaries) {
-    const std::vector<Site> sites = concatenate(writers_of(func, temporary), readers_of(func, {temporary}));
-    if (std::ranges::any_of(sites, [&](const Site& site) { return site.nest != sites[0].nest; }))
-      launches.workspace.push_back(temporary);
+  if (is_hand_written(func)) {
+    prepare_procedure(func);
+    map_to_gpu_threads(func, target);
+    launches.workspace = func.temporaries;
+  } else {
+    initialize_reductions(func, refuse);
+    launches.workspace = temporaries_between_nests(func);
   }
   for (const Stmt& nest : func.body) {
     Func launch{.name = func.body.size() == 1 ? func.name
                                               : fmt::format("{}_part{}", func.name, launches.kernels.size()),
+                .dims = func.dims,
                 .body = {nest}};
-    const auto is_local = [&](const Buffer& buffer) {
-      return contains(func.temporaries, buffer) && !contains(launches.workspace, buffer);
-    };
-    for (const Block* block : blocks_in(launch.body)) {
-      for (const Buffer& written : written_buffers(*block))
-        push_unique(is_local(written) ? launch.temporaries : launch.outputs, written);
-    }
-    for_each_expr(launch.body, [&](const Expr& expr) {
-      for (const Expr& load : loads_in(expr)) {
-        if (!is_local(load->buffer) && !contains(launch.outputs, load->buffer))
-          push_unique(launch.inputs, load->buffer);
-      }
-    });
+    declare_buffers(launch, func, launches.workspace);
     launches.kernels.push_back(lower_launch(std::move(launch), target, refuse));
   }
   return launches;

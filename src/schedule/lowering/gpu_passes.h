@@ -15,11 +15,14 @@ void lower_parallel_reductions(tir::Func& launch, const tir::Axis& thread, const
 /// needed.
 int64_t plan_shared_memory(tir::Func& launch);
 /// Leaves to one thread the stores that all would otherwise repeat, and adds a barrier wherever a thread may
-/// touch what another has.
-void synchronize_threads(tir::Func& launch, const tir::Axis& thread);
+/// touch what another has. A schedule writes each element of an output once; a procedure may `rewrite` it.
+void synchronize_threads(tir::Func& launch, const tir::Axis& thread, bool rewrites);
 
 /// Unrolls vectorized loops, and moves their contiguous, aligned accesses as whole vectors.
 void lower_vector_accesses(tir::Func& launch, const Target& target);
+
+/// `unflatten_index` of a position inside `shape`, in a form whose bounds are tight enough for 32-bit math.
+tir::Indices unflatten_within(const tir::Expr& position, const tir::Shape& shape);
 
 /// The parameters and shared buffers: those that more than one thread can see.
 std::vector<tir::Buffer> visible_buffers(const tir::Func& launch);

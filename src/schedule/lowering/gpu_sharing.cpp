@@ -1,8 +1,12 @@
 #include <map>
 
 #include "schedule/lowering/gpu_passes.h"
+#include "schedule/lowering/passes.h"
+#include "schedule/lowering/procedures.h"
 #include "support/containers.h"
+
 #include "support/math.h"
+#include "tir/extents.h"
 #include "tir/rewrite.h"
 
 namespace heddle::schedule {
@@ -20,41 +24,48 @@ struct Span {
   bool overlaps(const Span& other) const { return begin < other.end && other.begin < end; }
 };
 
-int64_t bytes_of(const Buffer& buffer) {
-  return round_up(element_count(buffer.shape()).int_value() * static_cast<int64_t>(size_of(buffer.dtype())),
-                  widest_access_bytes);
-}
+int64_t bytes_of(const Buffer& buffer) { return round_up(most_bytes(buffer), widest_access_bytes); }
 
 struct Touched {
   std::vector<Buffer> reads;
   std::vector<Buffer> writes;
+
+  void add(const Touched& more) {
+    for (const Buffer& buffer : more.reads) push_unique(reads, buffer);
+    for (const Buffer& buffer : more.writes) push_unique(writes, buffer);
+  }
 };
 
-Touched touched_by(const Stmt& stmt) {
+/// Leaves out the statements inside it.
+Touched touched_directly_by(const Stmt& stmt) {
   Touched touched;
-  const auto add = [&](const Expr& target, const Expr& value) {
+  std::vector<Expr> values;
+  if (const auto* loop = stmt.as<For>()) values = {loop->extent};
+  if (const auto* branch = stmt.as<If>()) values = {branch->condition};
+  if (const auto* atomic = stmt.as<Atomic>()) values = {atomic->value};
+  if (const auto* store = stmt.as<Store>()) values = map_to_vector(store->assignments, &Assignment::value);
+  for (const Expr& target : targets_of(stmt)) {
     push_unique(touched.writes, target->buffer);
-    for (const Expr& part : concatenate(target->operands, {value})) {
-      for (const Expr& load : loads_in(part)) push_unique(touched.reads, load->buffer);
-    }
-  };
-  const Body body{stmt};
-  walk(body, [&](const Stmt& inner) {
-    if (const auto* atomic = inner.as<Atomic>()) add(atomic->target, atomic->value);
-    if (const auto* store = inner.as<Store>()) {
-      for (const auto& [target, value] : store->assignments) add(target, value);
-    }
-  });
+    values = concatenate(values, target->operands);
+  }
+  for (const Expr& value : values) {
+    for (const Expr& load : loads_in(value)) push_unique(touched.reads, load->buffer);
+  }
   return touched;
 }
 
-/// The statements inside, if the threads go through them together, and may wait for each other between them.
-Body* joint_body(Stmt& stmt) {
-  if (auto* allocate = stmt.as<Allocate>()) return &allocate->body;
-  auto* loop = stmt.as<For>();
-  return loop != nullptr && loop->kind != LoopKind::thread_x && loop->kind != LoopKind::vectorized
-             ? &loop->body
-             : nullptr;
+Touched touched_by(const Body& body) {
+  Touched touched;
+  walk(body, [&](const Stmt& stmt) { touched.add(touched_directly_by(stmt)); });
+  return touched;
+}
+
+/// Whether the threads go through the statements inside together, and may wait for each other between them.
+bool is_joint(const Stmt& stmt) {
+  if (stmt.as<If>() != nullptr) return has_loop({stmt}, is_thread_loop);
+  const auto* loop = stmt.as<For>();
+  return stmt.as<Allocate>() != nullptr ||
+         (loop != nullptr && loop->kind != LoopKind::thread_x && loop->kind != LoopKind::vectorized);
 }
 
 bool repeats(const Stmt& stmt) {
@@ -64,21 +75,22 @@ bool repeats(const Stmt& stmt) {
 /// A loop that repeats counts as one step, since what it uses must survive from one iteration to the next.
 void find_lifetimes(Body& body, int64_t& step, std::unordered_map<Buffer, Span>& lifetimes) {
   for (Stmt& stmt : body) {
-    if (Body* inner = joint_body(stmt); inner != nullptr && !repeats(stmt)) {
-      find_lifetimes(*inner, step, lifetimes);
-      continue;
-    }
-    const Touched touched = touched_by(stmt);
+    const bool is_opened = is_joint(stmt) && !repeats(stmt);
+    const Touched touched = is_opened ? touched_directly_by(stmt) : touched_by({stmt});
     for (const Buffer& buffer : concatenate(touched.reads, touched.writes))
       lifetimes.try_emplace(buffer, Span{step, step}).first->second.end = step + 1;
     ++step;
+    if (!is_opened) continue;
+    for (Body* inner : bodies_of(stmt)) find_lifetimes(*inner, step, lifetimes);
   }
 }
 
 class Synchronizer {
  public:
-  Synchronizer(const Func& launch, const Axis& thread) : thread_(thread), visible_(visible_buffers(launch)) {
-    for (const Stmt& stmt : launch.body) read_ = concatenate(read_, touched_by(stmt).reads);
+  Synchronizer(const Func& launch, const Axis& thread, bool rewrites)
+      : thread_(thread),
+        visible_(visible_buffers(launch)),
+        ordered_(rewrites ? visible_ : touched_by(launch.body).reads) {
     walk(launch.body, [&](const Stmt& stmt) {
       const auto* allocate = stmt.as<Allocate>();
       if (allocate == nullptr || !allocate->shared_offset) return;
@@ -89,25 +101,37 @@ class Synchronizer {
 
   void synchronize(Body& body) {
     for (size_t i = 0; i < body.size(); ++i) {
-      if (Body* inner = joint_body(body[i])) {
-        synchronize(*inner);
-        if (repeats(body[i])) synchronize(*inner);  // The next iteration follows this one.
-      } else if (body[i].as<Barrier>() != nullptr) {
+      if (body[i].as<Barrier>() != nullptr) {
         pending_ = {};
-      } else {
-        const Touched touched = touched_by(body[i]);
-        leave_to_one_thread(body[i], touched);
-        if (meet(touched.reads, pending_.writes) ||
-            meet(touched.writes, concatenate(pending_.reads, pending_.writes))) {
-          body.insert(body.begin() + i++, Barrier{});
-          pending_ = {};
-        }
-        pending_ = {concatenate(pending_.reads, touched.reads), concatenate(pending_.writes, touched.writes)};
+        continue;
       }
+      const bool is_opened = is_joint(body[i]);
+      const Touched touched = is_opened ? touched_directly_by(body[i]) : touched_by({body[i]});
+      if (meet(touched.reads, pending_.writes) ||
+          meet(touched.writes, concatenate(pending_.reads, pending_.writes))) {
+        body.insert(body.begin() + i++, Barrier{});
+        pending_ = {};
+      }
+      pending_.add(touched);
+      is_opened ? synchronize_inside(body[i]) : leave_to_one_thread(body[i], touched);
     }
   }
 
  private:
+  void synchronize_inside(Stmt& stmt) {
+    const Touched before = pending_;
+    const auto* loop = stmt.as<For>();
+    const bool may_be_skipped = repeats(stmt) && !loop->extent.as_int();
+    Touched after = may_be_skipped ? before : Touched{};
+    for (Body* inner : bodies_of(stmt)) {
+      pending_ = before;
+      synchronize(*inner);
+      if (repeats(stmt)) synchronize(*inner);  // The next iteration follows this one.
+      after.add(pending_);
+    }
+    pending_ = after;
+  }
+
   void leave_to_one_thread(Stmt& stmt, const Touched& touched) const {
     const auto* loop = stmt.as<For>();
     if (loop != nullptr && loop->kind == LoopKind::thread_x) return;
@@ -120,19 +144,19 @@ class Synchronizer {
                .body = {If{eq(thread_.var, 0), {stmt}}}};
   }
 
-  /// An output that nothing reads has each element written once, so it needs no order.
+  /// An output that nothing reads or rewrites needs no order.
   bool meet(const std::vector<Buffer>& some, const std::vector<Buffer>& others) const {
     return std::ranges::any_of(some, [&](const Buffer& a) {
       return std::ranges::any_of(others, [&](const Buffer& b) {
         if (places_.contains(a) && places_.contains(b)) return places_.at(a).overlaps(places_.at(b));
-        return a == b && contains(visible_, a) && contains(read_, a);
+        return a == b && contains(visible_, a) && contains(ordered_, a);
       });
     });
   }
 
   const Axis& thread_;
   const std::vector<Buffer> visible_;
-  std::vector<Buffer> read_;
+  const std::vector<Buffer> ordered_;
   std::unordered_map<Buffer, Span> places_;
   Touched pending_;  ///< Since the last barrier.
 };
@@ -163,8 +187,8 @@ int64_t plan_shared_memory(Func& launch) {
   return total;
 }
 
-void synchronize_threads(Func& launch, const Axis& thread) {
-  if (thread.extent.as_int() != 1) Synchronizer(launch, thread).synchronize(launch.body);
+void synchronize_threads(Func& launch, const Axis& thread, bool rewrites) {
+  if (thread.extent.as_int() != 1) Synchronizer(launch, thread, rewrites).synchronize(launch.body);
 }
 
 }  // namespace heddle::schedule

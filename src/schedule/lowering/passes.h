@@ -13,6 +13,8 @@ void hoist_guards(tir::Func& func);
 /// iteration.
 /// On a GPU it goes in shared memory only if threads exchange data through it.
 void place_temporaries(tir::Func& func);
+/// The same for a procedure, as far as no value can pass from one iteration to another. The rest stay.
+void privatize_temporaries(tir::Func& func);
 /// Branches on the guards inside each partitioned loop, so that simplification can drop them from most
 /// iterations.
 void partition_loops(tir::Func& func);
@@ -21,5 +23,8 @@ void unroll_loops(tir::Func& func);
 /// Simplifies every expression with what its loops and branches establish, and drops code that cannot run.
 void simplify_statements(tir::Func& func);
 void vectorize_loops(tir::Func& func);
+
+/// The elements that the statement itself writes.
+std::vector<tir::Expr> targets_of(const tir::Stmt& stmt);
 
 }  // namespace heddle::schedule

@@ -26,8 +26,12 @@ void remove_blocks(Func& func) {
   NameSupply loop_names;
   for (const std::string& name : map_to_vector(blocks_in(func.body), &Block::name)) {
     const Site site = find_block(func, name);
-    if (site.block().initializes)
-      split_off_init(func, site, first_reduction_depth(site).value(), "", loop_names);
+    if (!site.block().initializes) continue;
+    const auto depth = first_reduction_depth(site);
+    if (!depth)
+      fail("block {} must be directly inside its reduction loops, or leave its initialisation to others",
+           name);
+    split_off_init(func, site, *depth, "", loop_names);
   }
   walk(func.body, [](Stmt& stmt) {
     if (const auto* block = stmt.as<Block>()) stmt = to_store(*block);

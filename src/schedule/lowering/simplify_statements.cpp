@@ -12,8 +12,11 @@ Body simplified(Body body, const Analyzer& known);
 
 void append(Body& body, Body more) { std::ranges::move(more, std::back_inserter(body)); }
 
+/// What is known of a loaded value would not survive a store.
 Analyzer assuming(Analyzer known, const Expr& condition) {
-  known.assume(condition);
+  for (const Expr& part : conjuncts(condition)) {
+    if (loads_in(part).empty()) known.assume(part);
+  }
   return known;
 }
 
@@ -21,7 +24,7 @@ void append_loop(Body& result, For loop, Analyzer known) {
   if (known.bounds(loop.extent).max <= 0) return;
   const bool runs_once = loop.extent.as_int() == 1;
   if (runs_once) substitute(loop.body, {{loop.var, 0}});
-  known.bind(loop.var, loop.extent);
+  known.bind(loop.var, loads_in(loop.extent).empty() ? loop.extent : Expr(known.bounds(loop.extent).max));
   loop.body = simplified(std::move(loop.body), known);
   if (runs_once || loop.body.empty()) {
     append(result, std::move(loop.body));

@@ -164,7 +164,7 @@ void Schedule::bind(const Loop& loop, LoopKind kind) {
   For& target = find_loop(func_, loop.name).loop();
   refuse.unless_serial(target);
   if (kind < LoopKind::blocks) refuse("a GPU has blocks, thread_y and thread_x");
-  require_constant_extent(target, INT32_MAX, refuse);
+  if (kind != LoopKind::blocks) require_constant_extent(target, INT32_MAX, refuse);
   if (kind == LoopKind::thread_y) require_independent_iterations(target, refuse);
   for (const Block* block : blocks_in(target.body)) {
     if (feeds(target.var, *block, IterKind::opaque)) refuse.unless_transparent(*block);

@@ -2,6 +2,7 @@
 
 #include "support/containers.h"
 #include "support/math.h"
+#include "tir/extents.h"
 #include "tir/rewrite.h"
 #include "topi/rules/gpu_stages.h"
 
@@ -20,7 +21,8 @@ void schedule_elementwise(const RuleContext& context, const std::string& block) 
   regroup(s, block, {vars_of(axes_of(s.block(block)))});
   const Loop all = s.loops(block)[0];
   const int64_t lanes = access_lanes(context, {block});
-  const int64_t vectors = heddle::ceil_div(s.extent(all).int_value(), lanes);
+  const int64_t vectors =
+      heddle::ceil_div(std::clamp<int64_t>(upper_bound(s.extent(all)), 1, INT32_MAX), lanes);
   const auto [all_vectors, lane] = s.split(all, lanes);
   const auto [blocks, threads] = s.split(all_vectors, std::min(vectors, threads_per_block));
   s.bind(blocks, LoopKind::blocks);
@@ -47,6 +49,8 @@ std::vector<std::string> schedule_nest(const RuleContext& context, const std::st
 }
 
 }  // namespace
+
+int64_t planned_size(const Expr& extent) { return std::clamp<int64_t>(typical_value(extent), 1, INT32_MAX); }
 
 void regroup(Schedule& s, const std::string& block, const std::vector<std::vector<Var>>& groups) {
   const std::vector<Axis> axes = axes_of(s.block(block));

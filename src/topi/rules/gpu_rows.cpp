@@ -2,12 +2,15 @@
 //
 // A group of threads takes each row: one thread if the rows lie side by side in memory, else part of a warp,
 // a warp, or a whole block, by its length. Each thread reads its part of the row in every phase, and the
-// loops are unrolled so that the part is loaded once and stays in registers.
+// loops are unrolled so that the part is loaded once and stays in registers. A row of symbolic length is read
+// again in each phase, from the cache.
 
 #include <bit>
 
 #include "support/containers.h"
 #include "support/math.h"
+#include "tir/analyzer.h"
+#include "tir/extents.h"
 #include "tir/rewrite.h"
 #include "topi/rules/gpu_stages.h"
 
@@ -25,6 +28,10 @@ struct Group {
   int64_t lanes = 1;
 };
 
+Expr size_of_axes(const Block& block, IterKind kind) {
+  return element_count(extents_of(axes_of(block, kind)));
+}
+
 bool reads_along_its_sum(const Block& block) {
   const std::vector<Var> reduced = vars_of(axes_of(block, IterKind::reduction));
   return !slides_window(block) && std::ranges::any_of(main_loads(block), [&](const Expr& load) {
@@ -32,8 +39,9 @@ bool reads_along_its_sum(const Block& block) {
   });
 }
 
-Group group_for(const Target& target, int64_t length, int64_t widest_lanes) {
-  const int64_t lanes = length % widest_lanes == 0 ? widest_lanes : 1;
+Group group_for(const Target& target, const Expr& row, int64_t widest_lanes) {
+  const int64_t lanes = Analyzer().can_prove(eq(floor_mod(row, widest_lanes), 0)) ? widest_lanes : 1;
+  const int64_t length = planned_size(row);
   const auto one_vector_each = static_cast<int64_t>(std::bit_ceil<uint64_t>(length / lanes));
   const auto enough_registers =
       static_cast<int64_t>(std::bit_ceil<uint64_t>(heddle::ceil_div(length, elements_in_registers)));
@@ -56,7 +64,8 @@ int64_t rows_per_group(const Block& last, int64_t rows) {
 /// Splits a row so that neighbouring threads take neighbouring vectors. Gives the steps and the place within
 /// one.
 std::array<Loop, 2> split_row(Schedule& s, const Loop& row, const Group& group) {
-  const bool fits_in_registers = s.extent(row).int_value() <= group.threads * elements_in_registers;
+  const auto length = s.extent(row).as_int();
+  const bool fits_in_registers = length && *length <= group.threads * elements_in_registers;
   const auto [steps, place] = s.split(row, group.threads * group.lanes);
   if (fits_in_registers) s.unroll(steps);
   return {steps, place};
@@ -104,20 +113,24 @@ std::vector<std::string> schedule_gpu_rows(const RuleContext& context, const std
     return contains(unplaced, block.name) && !match_contraction(block);
   });
   const Shape shape = extents_of(axes_of(s.block(last)));
-  const int64_t rows = typical_size(map_to_vector(trace.rows, [&](size_t row) { return shape[row]; }));
+  const Expr all_rows = element_count(map_to_vector(trace.rows, [&](size_t row) { return shape[row]; }));
+  const int64_t rows = planned_size(all_rows);
   std::vector<std::string> candidates = unplaced;
   std::erase_if(candidates, [&](const std::string& name) {
     return !s.block(name).combiner ||
-           typical_size(extents_of(axes_of(s.block(name), IterKind::spatial))) != rows;
+           !Analyzer().can_prove(eq(size_of_axes(s.block(name), IterKind::spatial), all_rows));
   });
   std::vector<std::string> reductions = row_producers(s, last, trace, candidates);
   if (reductions.empty()) return {};
 
-  int64_t length = typical_size(shape) / rows;
+  Expr length = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    length = contains(trace.rows, axis) ? length : length * shape[axis];
   for (const std::string& name : reductions)
-    length = std::max(length, typical_size(extents_of(axes_of(s.block(name), IterKind::reduction))));
-  const bool shares_rows = reads_along_its_sum(s.block(reductions.back())) ||
-                           length >= (rows < many_rows ? threads_per_block : longest_serial_sum);
+    length = std::ranges::max(length, size_of_axes(s.block(name), IterKind::reduction), {}, planned_size);
+  const bool shares_rows =
+      reads_along_its_sum(s.block(reductions.back())) ||
+      planned_size(length) >= (rows < many_rows ? threads_per_block : longest_serial_sum);
   const Group group =
       shares_rows ? group_for(context.target, length, access_lanes(context, concatenate(reductions, {last})))
                   : Group{};
@@ -134,7 +147,9 @@ std::vector<std::string> schedule_gpu_rows(const RuleContext& context, const std
 
   const std::vector<Loop> loops = s.loops(last);
   const int64_t rows_per_block =
-      group.threads > context.target.warp_size ? 1 : std::min(rows, threads_per_block / group.threads);
+      group.threads > context.target.warp_size
+          ? 1
+          : std::clamp<int64_t>(upper_bound(all_rows), 1, threads_per_block / group.threads);
   const auto [groups, row] = s.split(loops[0], group.threads == 1 ? 1 : rows_per_group(s.block(last), rows));
   const auto [blocks, in_block] = s.split(groups, rows_per_block);
   for (const std::string& name : reductions) s.compute_at(name, row);

@@ -12,6 +12,8 @@ inline constexpr int64_t elements_in_registers = 16;
 inline constexpr int64_t max_threads_per_row = 512;
 inline constexpr int64_t longest_row_in_registers = max_threads_per_row * elements_in_registers;
 
+/// The size that tiles and groups of threads are chosen for. Any other in the extent's range works too.
+int64_t planned_size(const tir::Expr& extent);
 /// Reindexes a block with one iterator for each group of its present ones.
 void regroup(Schedule& s, const std::string& block, const std::vector<std::vector<tir::Var>>& groups);
 /// The block's spatial iterators other than `taken`.

@@ -82,8 +82,8 @@ std::vector<std::string> schedule_gpu_matmul(const RuleContext& context, const s
   Schedule& s = context.s;
   const Block block = s.block(anchor);
   const std::vector<Loop> loops = s.loops(anchor);
-  const Side u(s.extent(loops[1]).int_value(), 16);
-  const Side v(s.extent(loops[2]).int_value(), std::min<int64_t>(threads_per_block / u.threads, 64));
+  const Side u(planned_size(s.extent(loops[1])), 16);
+  const Side v(planned_size(s.extent(loops[2])), std::min<int64_t>(threads_per_block / u.threads, 64));
 
   const auto [u_blocks, v_blocks, u_in_block, v_in_block] =
       s.tile(loops[1], loops[2], u.length(), v.length());
@@ -122,7 +122,7 @@ bool schedule_gpu_transpose(const RuleContext& context, const std::string& block
   const auto written = last_long_iterator(original);
   if (!written || loads.empty() || std::abs(first_step(loads[0], *written)) < shortest_side) return false;
   const auto read = std::ranges::find_if(original.iters, [&](const Iter& iter) {
-    return iter.extent.int_value() >= shortest_side && first_step(loads[0], iter.var) == 1;
+    return planned_size(iter.extent) >= shortest_side && first_step(loads[0], iter.var) == 1;
   });
   if (read == original.iters.end()) return false;
 
