@@ -5,8 +5,8 @@
 #include "driver/specializer.h"
 #include "heddle/heddle.h"
 #include "importer/model.h"
-#include "relay/graph.h"
 #include "relay/printer.h"
+#include "relay/state.h"
 #include "runtime/program_source.h"
 
 namespace heddle {
@@ -16,6 +16,10 @@ Graph::Graph(driver::Source source) : source_(std::make_shared<driver::Source>(s
 std::string Graph::to_text() const { return relay::to_text(source_->to_graph({})); }
 
 std::vector<std::string> Graph::value_names() const { return source_->model.value_names(); }
+
+std::string Graph::describe_producer(const std::string& value) const {
+  return source_->model.describe_producer(value);
+}
 
 Graph from_onnx(const std::filesystem::path& path) { return Graph({importer::Model::read(path)}); }
 
@@ -30,6 +34,8 @@ Module compile(Graph graph, const CompileOptions& options) {
     return Module(std::make_shared<driver::Specializer>(*graph.source_, bindings, options));
   }
   relay::Graph imported = graph.source_->to_graph(bindings.import_options());
+  relay::declare_state(imported, options.state);
+  relay::require_states_fit(imported);
   graph.source_.reset();  // Leaves the pipeline as the weights' last owner, unless the caller kept a copy.
   return runtime::make_module(driver::build_program(std::move(imported), options));
 }

@@ -117,7 +117,7 @@ runtime::Program Specializer::build_for(const Key& key, const Arrays& inputs) co
   importer::ImportOptions import = bindings_.import_options();
   import.dims.insert(key.open_dims.begin(), key.open_dims.end());
   for (const auto& [name, sizes] : key.undeclared_shapes)
-    import.shapes[name] = map_to_vector(sizes, [](int64_t size) { return importer::DeclaredDim{size}; });
+    import.shapes[name] = importer::declare_sizes(sizes);
   // These may end up among the program's weights, and the caller's arrays last only for this run.
   for (const std::string& name : shape_deciding_inputs_) import.values[name] = copy_of(inputs.at(name));
   start_state(import);

@@ -1,5 +1,7 @@
 #include "importer/dimensions.h"
 
+#include <unordered_set>
+
 #include "importer/formula.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -73,7 +75,7 @@ Dimensions::Dimensions(const std::vector<DeclaredValue>& inputs, const ImportOpt
 
 std::vector<DeclaredDim> Dimensions::dims_of(const DeclaredValue& input) const {
   if (const auto value = options_.values.find(input.name); value != options_.values.end())
-    return map_to_vector(value->second.shape(), [](int64_t size) { return DeclaredDim{size}; });
+    return declare_sizes(value->second.shape());
   const auto given = options_.shapes.find(input.name);
   if (given == options_.shapes.end() && !input.shape)
     fail("input \"{}\" has no declared shape, so one must be given", input.name);
@@ -106,8 +108,7 @@ bool Dimensions::unify(const relay::Graph& graph) {
     for (const Expr& stated : conjuncts(require->condition)) {
       const Expr part = simplify(substitute(stated, replaced_));
       if (part->op != Op::eq || !std::ranges::all_of(part->operands, tir::is_index)) continue;
-      if (names_only(part, [&](const Var& symbol) { return contains(symbols_, symbol); }))
-        has_changed |= solve(part->operands[0], part->operands[1]);
+      if (is_decided(part)) has_changed |= solve(part->operands[0], part->operands[1]);
     }
   }
   return has_changed;
@@ -153,18 +154,37 @@ void Dimensions::replace(const Var& symbol, const Expr& value) {
   std::erase(symbols_, symbol);
 }
 
-std::vector<relay::Require> Dimensions::range_checks() const {
-  std::vector<relay::Require> checks;
+bool Dimensions::is_decided(const Expr& condition) const {
+  return names_only(condition, [&](const Var& symbol) { return contains(symbols_, symbol); });
+}
+
+void Dimensions::check_first(relay::Graph& graph) const {
+  std::vector<relay::Node> checks = range_checks();
+  std::unordered_set<Expr> checked;
+  std::vector<relay::Node> others;
+  for (relay::Node& node : graph.nodes) {
+    const auto* require = node.as<relay::Require>();
+    if (require == nullptr || !is_decided(require->condition)) {
+      others.push_back(std::move(node));
+    } else if (checked.insert(require->condition).second) {
+      checks.push_back(std::move(node));
+    }
+  }
+  graph.nodes = std::move(checks);
+  std::ranges::move(others, std::back_inserter(graph.nodes));
+}
+
+std::vector<relay::Node> Dimensions::range_checks() const {
+  std::vector<relay::Node> checks;
   for (const auto& [name, extent] : extents_) {
     const auto given = options_.dims.find(name);
     if (given == options_.dims.end()) continue;
     const auto& [min, max, typical] = given->second;
     const Expr is_inside = simplify(min <= extent && extent <= max);
     if (is_inside.as_int() == 1) continue;
-    checks.push_back(
-        {is_inside, fmt::format("dimension \"{}\" is outside the range {}..{} that the module was "
-                                "compiled for",
-                                name, min, max)});
+    const std::string message = fmt::format(
+        "dimension \"{}\" is outside the range {}..{} that the module was compiled for", name, min, max);
+    checks.push_back({.op = "require", .action = relay::Require{is_inside, message}});
   }
   return checks;
 }

@@ -16,8 +16,9 @@ class Dimensions {
 
   /// Solves the equations that the graph's checks state. If that changes a shape, the graph is out of date.
   bool unify(const relay::Graph& graph);
-  /// Checks for the ranges that were given to names which are now formulas.
-  std::vector<relay::Require> range_checks() const;
+  /// Starts the graph with every check that the inputs' shapes decide, each once, so that a run which fails
+  /// one has done nothing. Among them are the ranges that were given to names which are now formulas.
+  void check_first(relay::Graph& graph) const;
 
   /// Ranges for the names that follow from `given`, by what was unified or else by their own text.
   SizeRanges implied_by(const SizeRanges& given) const;
@@ -26,6 +27,8 @@ class Dimensions {
   std::vector<DeclaredDim> dims_of(const DeclaredValue& input) const;
   void declare(const std::string& name);
   bool is_given(const tir::Var& symbol) const { return options_.dims.contains(symbol->name); }
+  bool is_decided(const tir::Expr& condition) const;
+  std::vector<relay::Node> range_checks() const;
   bool solve(const tir::Expr& left, const tir::Expr& right);
   bool merge(const tir::Var& dropped, const tir::Var& kept);
   void replace(const tir::Var& symbol, const tir::Expr& value);

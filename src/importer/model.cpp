@@ -54,8 +54,7 @@ void translate(const FileGraph& source, const Dimensions& dimensions, const Impo
   Translator translator(graph);
   for (const DeclaredValue& input : source.inputs)
     translator.bind(input.name, add_input(graph, input, dimensions.shape_of(input), options));
-  for (relay::Require& check : dimensions.range_checks())
-    graph.nodes.push_back({.op = "require", .action = std::move(check)});
+
   translator.translate(source);
 
   const std::vector<std::string> outputs =
@@ -77,11 +76,17 @@ relay::Graph import_graph(const FileGraph& source, Dimensions& dimensions, const
       if (dimensions.unify(graph)) continue;
       throw;
     }
-    if (!dimensions.unify(graph)) return graph;
+    if (dimensions.unify(graph)) continue;
+    dimensions.check_first(graph);
+    return graph;
   }
 }
 
 }  // namespace
+
+std::vector<DeclaredDim> declare_sizes(const std::vector<int64_t>& sizes) {
+  return map_to_vector(sizes, [](int64_t size) { return DeclaredDim{size}; });
+}
 
 std::string name_of_axis(const std::string& input, size_t axis) { return fmt::format("{}.{}", input, axis); }
 
@@ -98,6 +103,13 @@ Model Model::parse(std::string_view serialized) { return Model(checked(parse_fil
 const std::vector<DeclaredValue>& Model::inputs() const { return contents_->graph.inputs; }
 const std::vector<DeclaredValue>& Model::outputs() const { return contents_->graph.outputs; }
 
+std::vector<DeclaredValue> Model::weights() const {
+  return map_to_vector(contents_->graph.initializers, [](const auto& entry) {
+    const auto& [name, contents] = entry;
+    return DeclaredValue{name, contents.dtype(), declare_sizes(contents.shape())};
+  });
+}
+
 std::vector<std::string> Model::shape_deciding_inputs() const {
   return find_shape_deciding_inputs(contents_->graph);
 }
@@ -108,6 +120,13 @@ std::vector<std::string> Model::value_names() const {
     names.insert(names.end(), node.outputs.begin(), node.outputs.end());
   std::erase(names, "");
   return names;
+}
+
+std::string Model::describe_producer(const std::string& value) const {
+  for (const FileNode& node : contents_->graph.nodes) {
+    if (contains(node.outputs, value)) return describe(node);
+  }
+  return "";
 }
 
 SizeRanges Model::implied_dims(const ImportOptions& options) const {

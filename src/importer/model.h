@@ -29,6 +29,7 @@ struct DeclaredValue {
   std::optional<std::vector<DeclaredDim>> shape;  ///< Empty when even the rank is not declared.
 };
 
+std::vector<DeclaredDim> declare_sizes(const std::vector<int64_t>& sizes);
 /// The name that an axis goes by if it has none: "x.0".
 std::string name_of_axis(const std::string& input, size_t axis);
 
@@ -70,10 +71,14 @@ class Model {
   /// The inputs that a caller must give, so not those that have an initializer.
   const std::vector<DeclaredValue>& inputs() const;
   const std::vector<DeclaredValue>& outputs() const;
+  /// The initializers of the main graph.
+  std::vector<DeclaredValue> weights() const;
   /// Inputs whose contents an operator needs at compile time, such as the shape of a Reshape.
   std::vector<std::string> shape_deciding_inputs() const;
   /// The values that nodes compute, each after those that it depends on.
   std::vector<std::string> value_names() const;
+  /// `MatMul "encoder/proj"`, or nothing if no node of the main graph computes the value.
+  std::string describe_producer(const std::string& value) const;
 
   /// Ranges for the dimensions that `options.dims` leave open, if the graph ties them to those that are given
   /// or their names are formulas of those.

@@ -47,11 +47,15 @@ void add_state(std::vector<State>& states, const std::string& input, const std::
   states.push_back({.input = input, .output = output});
 }
 
-/// A constant extent may differ from the input's: a module with open shapes is compiled anew for it.
-void require_feeds(const State& state, const Value& input, const Value& output) {
-  if (input.dtype == output.dtype && input.shape.size() == output.shape.size()) return;
-  fail(R"(state: output "{}" is {}, so it cannot feed input "{}", which is {})", state.output,
-       tir::type_text(output.dtype, output.shape), state.input, tir::type_text(input.dtype, input.shape));
+[[noreturn]] void refuse_feeding(const State& state, DType input, DType output,
+                                 std::string_view advice = "") {
+  fail(R"(state: output "{}" is {}, so it cannot feed input "{}", which is {}{})", state.output,
+       tir::type_text(output, state.next_shape), state.input, tir::type_text(input, state.shape), advice);
+}
+
+const Value& input_named(const Graph& graph, const std::string& name) {
+  return graph
+      .values[*std::ranges::find(graph.inputs, name, [&](ValueId id) { return graph.values[id].name; })];
 }
 
 }  // namespace
@@ -87,18 +91,25 @@ void declare_state(Graph& graph, const std::map<std::string, std::string>& input
   for (const State& state : match_states(input_by_output, inputs, outputs)) {
     add_state(graph.states, state.input, state.output);
     State& added = *std::ranges::find(graph.states, state.input, &State::input);
-    const Value& input = graph.values[graph.inputs[*index_of(inputs, state.input)]];
+    const Value& input = input_named(graph, state.input);
     const Value& output = graph.values[graph.outputs[*index_of(outputs, state.output)].value];
-    require_feeds(state, input, output);
     added.shape = input.shape;
     added.next_shape = output.shape;
+    if (input.dtype != output.dtype || input.shape.size() != output.shape.size())
+      refuse_feeding(added, input.dtype, output.dtype);
   }
 }
 
-void store_state_in_place(Graph& graph) {
+void require_states_fit(const Graph& graph) {
+  const tir::Analyzer known;
   for (const State& state : graph.states) {
-    if (state.shape != state.next_shape || !constant_sizes(state.shape))
-      fail("state that changes its shape is not supported yet");
+    for (size_t axis = 0; axis < state.shape.size(); ++axis) {
+      const tir::Interval taken = known.bounds(state.shape[axis]);
+      const tir::Interval given = known.bounds(state.next_shape[axis]);
+      if (given.min <= taken.max && taken.min <= given.max) continue;
+      const DType dtype = input_named(graph, state.input).dtype;
+      refuse_feeding(state, dtype, dtype, fmt::format("; axis {} needs a range that holds both", axis));
+    }
   }
 }
 

@@ -13,6 +13,10 @@ std::vector<State> match_states(const std::map<std::string, std::string>& input_
 /// Adds those states to the graph. Throws if an output's type can never be its input's.
 void declare_state(Graph& graph, const std::map<std::string, std::string>& input_by_output);
 
+/// Throws if the graph cannot take a state that it has produced, whatever the sizes. That is no fault in a
+/// graph which is built anew for each size.
+void require_states_fit(const Graph& graph);
+
 /// Gives each state whose shape varies storage of its greatest shape. An output that only appends to its
 /// input becomes an update, so what the state already holds is never copied.
 void store_state_in_place(Graph& graph);

@@ -28,6 +28,22 @@ Array with_shape(const Array& array, const Sizes& shape) {
   return resized;
 }
 
+/// `stored` is in the machine's memory. The host's is used where it is, so that only the corner is touched.
+void write_corner(Machine& machine, const Array& value, const Array& stored) {
+  if (machine.is_host() && value.shape() != stored.shape()) return copy_corner(value, stored);
+  const Array padded = with_shape(value, stored.shape());
+  machine.upload(stored.data(), padded.data(), padded.bytes());
+  machine.wait();
+}
+
+Array read_corner(Machine& machine, const Array& stored, const Sizes& shape) {
+  if (machine.is_host() && shape != stored.shape()) return with_shape(stored, shape);
+  const Array whole(stored.dtype(), stored.shape());
+  machine.download(whole.data(), stored.data(), whole.bytes());
+  machine.wait();
+  return with_shape(whole, shape);
+}
+
 Array initial_value(const Executable& executable, const State& state, const Bindings& bindings) {
   if (state.initial_weight) return executable.verified_weight(*state.initial_weight);
   const Array zeros(state.input.dtype, bindings.shape_of(state.input));
@@ -55,10 +71,8 @@ void HeldState::load(Machine& machine, const Executable& executable, const Array
     const auto given = inputs.find(state.input.name);
     if (is_held && given == inputs.end()) continue;
     const Array value = given != inputs.end() ? given->second : initial_value(executable, state, bindings);
-    const Array stored = with_shape(value, state.capacity);
-    machine.upload(buffers_[i].reserve(machine, stored.bytes()), stored.data(),
-                   value.size() > 0 ? stored.bytes() : 0);
-    machine.wait();
+    void* storage = buffers_[i].reserve(machine, state.input.most_bytes);
+    if (value.size() > 0) write_corner(machine, value, Array(value.dtype(), state.capacity, storage));
     shapes[i] = value.shape();
   }
   shapes_ = std::move(shapes);
@@ -72,10 +86,8 @@ Arrays HeldState::read(Machine& machine, Port State::* port) const {
   Arrays arrays;
   for (size_t i = 0; i < shapes_.size(); ++i) {
     const State& state = program_->states[i];
-    const Array stored(state.input.dtype, state.capacity);
-    machine.download(stored.data(), data(static_cast<int64_t>(i)), stored.bytes());
-    machine.wait();
-    arrays[(state.*port).name] = with_shape(stored, shapes_[i]);
+    const Array stored(state.input.dtype, state.capacity, data(static_cast<int64_t>(i)));
+    arrays[(state.*port).name] = read_corner(machine, stored, shapes_[i]);
   }
   return arrays;
 }
