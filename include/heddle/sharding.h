@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace heddle {
+
+class Graph;
 
 /// How to spread a model over devices, in Shardy's notation. With no mesh, it is not spread.
 struct ShardingOptions {
@@ -16,5 +19,8 @@ struct ShardingOptions {
   /// Values that must share a sharding.
   std::vector<std::vector<std::string>> groups;
 };
+
+/// The sharding that each input, weight and computed value ends up with, such as `[{"a"}, {}]`.
+std::map<std::string, std::string> propagate_shardings(const Graph& graph, const ShardingOptions& options);
 
 }  // namespace heddle

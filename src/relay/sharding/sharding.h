@@ -5,8 +5,11 @@
 
 namespace heddle::relay {
 
+/// By value name, its axes once the annotations have been propagated: `[{"a"}, {}]`.
+std::map<std::string, std::string> propagate_shardings(const Graph& graph, const ShardingOptions& options);
+
 /// Propagates the annotations, and rewrites the graph into what each rank runs. It still takes whole inputs
-/// and gives whole outputs. Does nothing if there is no mesh.
+/// and gives whole outputs. Does nothing if the options are empty.
 void partition(Graph& graph, const ShardingOptions& options);
 
 /// Once constants are folded, gives each rank its own part of those that are sharded, in `Value::shards`.

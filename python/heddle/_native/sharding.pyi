@@ -1,0 +1,3 @@
+from heddle._native import Graph, ShardingOptions
+
+def propagate(graph: Graph, options: ShardingOptions, /) -> dict[str, str]: ...
