@@ -20,6 +20,7 @@ tir::Func lower(tir::Func func) {
   simplify_statements(func);
   hoist_guards(func);
   place_temporaries(func);
+  guard_empty_axes(func);
   partition_loops(func);
   flatten_buffers(func);
   simplify_statements(func);

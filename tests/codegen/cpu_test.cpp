@@ -127,6 +127,8 @@ TEST(Cpu, OtherProcessorsGetTheirOwnVectors) {
   EXPECT_THAT(assembly("cpu:x86-64-v4"), testing::ContainsRegex("vfmadd.*zmm"));
   EXPECT_THAT(assembly("cpu:neoverse-n1"), testing::ContainsRegex("fmla.*4s"));
   EXPECT_THAT([] { parse_target("cpu:pentium9"); }, FailsWith("unknown processor \"pentium9\""));
+  for (const char* name : {"cpu:i386", "cpu:pentium4", "cpu:athlon-xp"})
+    EXPECT_THAT([&] { parse_target(name); }, FailsWith("is a 32-bit processor"));
   EXPECT_THAT([] { parse_target("tpu"); }, FailsWith("unknown target \"tpu\""));
 }
 

@@ -22,10 +22,6 @@ std::vector<Array> emulate(const Func& scheduled, const Target& target, const st
   return run_kernel(Kernel(scheduled, target), target, inputs);
 }
 
-std::vector<int64_t> random_dims(const Func& func) {
-  return std::vector<int64_t>(func.dims.size(), pick(1, 8));
-}
-
 /// Every element of a row gets the row's reduction, so every thread must hold it.
 Func spread_reduction(int rows, int length, DType dtype, const Combiner& combiner) {
   const Tensor x("x", dtype, {rows, length});
@@ -123,7 +119,7 @@ TEST_P(GpuLowering, TheDefaultRulesKeepRandomChainsRight) {
     Schedule s(func);
     topi::schedule_for_gpu(s, target);
     RC_LOG() << to_text(s.func());
-    const std::vector<int64_t> dims = random_dims(func);
+    const std::vector<int64_t> dims = schedule::random_dims(func, 0);
     const std::vector<Array> inputs = random_inputs(func, dims);
     RC_ASSERT(difference(emulate(s.func(), target, inputs), interpret(func, inputs, dims)) == "");
   });
@@ -139,6 +135,9 @@ TEST(GpuLoweringProperty, RandomSchedulesAreRightOrRefused) {
     const Func func = schedule::random_func();
     Schedule s(func);
     schedule::apply_random_steps(s, pick(5, 25));
+    // Only a plain axis gives a kernel its symbolic extents.
+    const auto is_plain = [&](const Buffer& input) { return s.layout_of(input.name()).empty(); };
+    RC_PRE(func.dims.empty() || std::ranges::all_of(func.inputs, is_plain));
     for (const std::string& block : map_to_vector(blocks_in(s.func().body), &Block::name)) {
       try {
         if (!s.loops(block).empty()) s.bind(s.loops(block).back(), LoopKind::thread_x);
@@ -153,7 +152,7 @@ TEST(GpuLoweringProperty, RandomSchedulesAreRightOrRefused) {
       RC_PRE(!std::string_view(refusal.what()).starts_with("cannot "));
       throw;
     }
-    const std::vector<int64_t> dims = random_dims(func);
+    const std::vector<int64_t> dims = schedule::random_dims(func, 1);
     const std::vector<Array> inputs = random_inputs(func, dims);
     const auto actual = emulate(s.func(), target, laid_out(inputs, func.inputs, s));
     RC_ASSERT(difference(actual, laid_out(interpret(func, inputs, dims), func.outputs, s)) == "");

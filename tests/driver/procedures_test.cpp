@@ -158,6 +158,24 @@ TEST_P(Procedures, AnOrderedAtomicPublishesEarlierStores) {
   })");
 }
 
+using EmulatedProcedures = Procedures;
+
+TEST_P(EmulatedProcedures, OneHalfOfAnOrderPublishesNothing) {
+  for (const char* order : {"relaxed", "acquire", "release"}) {
+    const std::string text =
+        fmt::format(R"(func peek(x: i32[600]) -> (y: i32[600], done: i32[1], ticket: i32[600]) {{
+      done[0] = i32(0)
+      parallel for i in 600 {{
+        y[i] = x[i]
+        ticket[i] = atomic_add done[0], i32(1) order {}
+        if ticket[i] == i32(599) {{ ticket[i] = y[0] }}
+      }}
+    }})",
+                    order);
+    EXPECT_THAT([&] { expect_right(text); }, FailsWith("data race")) << order;
+  }
+}
+
 TEST_P(Procedures, ABlockMayWriteAtAnOffset) {
   expect_right(R"(func append<n in 0..40>(x: f32[3, n, 8]) -> (cache: f32[3, n + 2, 8]) {
     parallel for b in 3 { parallel for t in 2 { parallel for d in 8 { cache[b, t, d] = 0.0 } } }
@@ -168,8 +186,26 @@ TEST_P(Procedures, ABlockMayWriteAtAnOffset) {
                {0, 1, 33});
 }
 
+TEST_P(Procedures, AnIndexIntoAnEmptyAxisFailsWithoutAnAccess) {
+  for (const char* access :
+       {"z[j] = x[checked_index(i64(at[0]), n), j]", "atomic_add y[checked_index(i64(at[0]), n), j], 1.0"}) {
+    const Func func = parse_func(fmt::format(
+        R"(func index<n in 0..1>(x: f32[n, 100000], at: i32[1]) -> (y: f32[n, 100000], z: f32[100000]) {{
+      parallel for j in 100000 {{ {} }}
+    }})",
+        access));
+    EXPECT_THAT([&] { run_kernel(Kernel(func, target), target, random_inputs(func, {0})); },
+                FailsWith("out of range"));
+  }
+}
+
+std::string test_name(const testing::TestParamInfo<const char*>& info) {
+  return NameSupply().fresh(info.param);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Procedures, testing::Values("cpu", "cuda:sm_90", "nvptx:sm_80", "rocm:gfx942"),
-                         [](const auto& info) { return NameSupply().fresh(info.param); });
+                         test_name);
+INSTANTIATE_TEST_SUITE_P(, EmulatedProcedures, testing::Values("nvptx:sm_80", "rocm:gfx942"), test_name);
 
 }  // namespace
 }  // namespace heddle::driver

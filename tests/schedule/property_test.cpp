@@ -33,7 +33,7 @@ TEST(ScheduleProperty, RandomSchedulesMatchTheInterpreter) {
     const std::string text = to_text(s.func());
     RC_LOG() << to_text(func) << to_text(s.trace()) << text;
 
-    const std::vector<int64_t> dims(func.dims.size(), pick(1, 8));
+    const std::vector<int64_t> dims = random_dims(func, 1);
     const std::vector<Array> plain_inputs = random_inputs(func, dims);
     const auto inputs = laid_out(plain_inputs, func.inputs, s);
     const auto expected = laid_out(interpret(func, plain_inputs, dims), func.outputs, s);

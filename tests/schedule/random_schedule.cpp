@@ -160,12 +160,21 @@ void apply_random_step(Schedule& s) {
 
 Func random_func() {
   Operators operators;
-  const Expr rows = pick(0, 5) == 5 ? make_dim("n", {1, 8}) : Expr(pick(1, 7));
-  std::vector<Tensor> chain{operators.input({rows, pick(1, 9)})};
+  const auto extent = [](const char* name, int most) {
+    return pick(0, 3) == 3 ? make_dim(name, {pick(0, 1), 8}) : Expr(pick(1, most));
+  };
+  const Expr rows = extent("n", 7);
+  std::vector<Tensor> chain{operators.input({rows, extent("m", 9)})};
   for (int count = pick(1, 3); count > 0; --count) chain.push_back(operators.apply_random(chain.back()));
   std::vector<Tensor> outputs{chain.back()};
   if (pick(0, 5) == 5) outputs.push_back(pick(chain));
   return make_func("random", operators.inputs, outputs);
+}
+
+std::vector<int64_t> random_dims(const Func& func, int least) {
+  return map_to_vector(func.dims, [&](const Var& dim) -> int64_t {
+    return pick(std::max(static_cast<int>(dim->range.min), least), 8);
+  });
 }
 
 void apply_random_steps(Schedule& s, int attempts) {

@@ -144,6 +144,7 @@ DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refu
     refuse("a block would need {} bytes of shared memory, and the limit is {}", kernel.shared_bytes,
            target.shared_bytes);
   synchronize_threads(launch, geometry.x, is_procedure);
+  guard_empty_axes(launch);
   partition_loops(launch);
   flatten_buffers(launch);
   simplify_statements(launch);

@@ -7,6 +7,9 @@ namespace heddle::schedule {
 
 /// Replaces blocks with guarded stores, and gives each reduction loops that initialise it.
 void remove_blocks(tir::Func& func);
+/// A bad index is replaced with 0, but an empty axis has no element 0. There the check runs, and fails the
+/// run, without the access.
+void guard_empty_axes(tir::Func& func);
 /// Moves a guard out of every loop that it does not depend on, so that empty tiles are skipped whole.
 void hoist_guards(tir::Func& func);
 /// Allocates each temporary in the innermost loop that holds all its uses, just large enough for one

@@ -53,12 +53,14 @@ Body without_blocks(Body body) {
   return result;
 }
 
-/// A vector holds one store, under a guard at most.
+/// A vector holds one store, under a guard at most, to places that do not come from data.
 bool can_vectorize(const Body& body) {
   if (body.size() != 1) return false;
   const auto* guard = body[0].as<If>();
   const Body& guarded = guard != nullptr && guard->else_body.empty() ? guard->then_body : body;
-  return guarded.size() == 1 && guarded[0].as<Store>() != nullptr;
+  const auto is_affine = [](const Expr& target) { return loads_in(target).size() == 1; };
+  return guarded.size() == 1 && guarded[0].as<Store>() != nullptr &&
+         std::ranges::all_of(targets_of(guarded[0]), is_affine);
 }
 
 /// How many statements run at most, with a guess for loops whose length comes from data.
