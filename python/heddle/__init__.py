@@ -8,6 +8,7 @@ from heddle import _native, emulator
 from heddle._compiler import Graph, compile, from_onnx
 from heddle._native import Error
 from heddle._runtime import Context, DeviceInfo, Module, ValueInfo, devices, load
+from heddle._sharding import propagate_shardings
 
 __all__ = [
     "Context",
@@ -21,5 +22,6 @@ __all__ = [
     "emulator",
     "from_onnx",
     "load",
+    "propagate_shardings",
 ]
 __version__: str = _native.version

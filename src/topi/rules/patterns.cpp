@@ -40,9 +40,15 @@ int64_t count_float_operations(const Expr& value) {
 }  // namespace
 
 int64_t typical_size(const Expr& extent) {
-  constexpr int64_t symbolic_size = 256;
-  const Interval range = Analyzer().bounds(extent);
-  return std::clamp(symbolic_size, range.min, range.max);
+  if (const auto size = extent.as_int()) return *size;
+  // A plan for the top of a wide range would starve the threads at the sizes that most runs have.
+  constexpr int64_t middling_size = 256;
+  const Expr typical = rewrite(extent, [&](const Expr& part) -> Expr {
+    if (part->op != Op::variable || part->range == Interval{}) return part;
+    return part->typical != 0 ? part->typical : std::clamp(middling_size, part->range.min, part->range.max);
+  });
+  const Interval range = Analyzer().bounds(typical);
+  return std::max<int64_t>(std::clamp(middling_size, range.min, range.max), 1);
 }
 
 int64_t typical_size(const Shape& shape) {

@@ -1,0 +1,110 @@
+"""Sharded modules under `mpirun`, above all when something goes wrong."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import heddle
+from sample_models import LOOKUP, parse
+from test_commands import BIN, call
+
+PROLOGUE = """
+import numpy as np, heddle
+module = heddle.load("lookup.heddle")
+def look_up(*ids): return module.run({"ids": np.array(ids)})["rows"].tolist()
+"""
+
+
+def sharded_lookup(target="cpu"):
+    return heddle.compile(parse(LOOKUP), target, mesh={"a": 2}, shardings={"ids": '[{"a"}]'})
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sharded_lookup().save("lookup.heddle")
+    np.save("good.npy", [2, 0, 1, 1])
+    np.save("bad.npy", [2, 0, 1, 7])  # Only the second rank sees the 7.
+
+
+def mpirun(ranks, *command):
+    """A job that hangs fails the test by its time limit."""
+    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", str(ranks)]
+    environment = os.environ | {"PYTHONPATH": str(BIN.parent / "python")}
+    return subprocess.run(
+        [*launcher, *command], capture_output=True, text=True, timeout=120, check=False, env=environment
+    )
+
+
+def python_job(script):
+    return mpirun(2, sys.executable, "-c", PROLOGUE + textwrap.dedent(script))
+
+
+def test_one_rank_writes_the_whole_output():
+    result = mpirun(2, BIN / "heddle-run", "lookup.heddle", "-i", "ids=good.npy", "--output-dir", "out")
+    assert (result.returncode, result.stdout) == (0, "rows: f32[4] -> out/rows.npy\n"), result.stderr
+    assert_array_equal(np.load("out/rows.npy"), [30, 10, 20, 20])
+
+
+def test_refuses_a_wrong_number_of_processes():
+    assert (
+        "sharded for 2 processes (mesh a=2), but there is 1"
+        in call("heddle-run lookup.heddle -i ids=good.npy", 1).stderr
+    )
+    result = mpirun(3, BIN / "heddle-run", "lookup.heddle", "-i", "ids=good.npy")
+    assert result.returncode != 0
+    assert "but there are 3; start it with `mpirun -np 2`" in result.stderr
+
+
+def test_a_failure_on_one_rank_ends_the_job():
+    result = mpirun(2, BIN / "heddle-run", "lookup.heddle", "-i", "ids=bad.npy", "--output-dir", "out")
+    assert result.returncode != 0
+    assert 'Gather "embed": index 7 is out of range' in result.stderr
+    assert result.stdout == ""
+
+
+@pytest.mark.parametrize("target", ["cpu", "nvptx:sm_90"])
+def test_a_failure_on_one_emulated_rank_is_the_error(target):
+    module = sharded_lookup(target)
+    with pytest.raises(heddle.Error, match="index 7 is out of range"):
+        module.run({"ids": np.load("bad.npy")}, device="emulator")
+    assert_array_equal(module.run({"ids": np.load("good.npy")}, device="emulator")["rows"], [30, 10, 20, 20])
+
+
+def test_every_rank_hears_of_a_failure_and_only_a_wrong_call_can_be_retried():
+    result = python_job("""
+        def attempt(*ids):
+            try:
+                return look_up(*ids)
+            except heddle.Error as error:
+                return error
+        outcomes = [attempt(0, 1, 2) if module.rank else attempt(0, 1, 2, 0), attempt(0, 1, 2, 0)]
+        outcomes += [attempt(0, 1, 2, 7), attempt(0, 1, 2, 0)]
+        if module.rank == 0:
+            print(*outcomes, sep="\\n", flush=True)
+    """)
+    wrong_call, retried, failure, afterwards = result.stdout.splitlines()[:4]
+    assert wrong_call == 'rank 1 cannot run: input "ids" must be i64[4], not i64[3]'
+    assert retried == "[10.0, 20.0, 30.0, 10.0]"
+    assert failure.startswith('rank 1 failed: Gather "embed": index 7')
+    assert afterwards.startswith("the ranks cannot run again")
+    assert result.returncode != 0
+
+
+def test_no_rank_waits_for_one_that_has_exited():
+    result = python_job("""
+        look_up(0, 1, 2, 0)
+        if module.rank == 0:
+            look_up(0, 1, 2, 0)
+    """)
+    assert result.returncode != 0
+    assert "rank 1 cannot run: it has exited" in result.stderr
+
+
+def test_the_runtime_starts_without_mpi():
+    assert "mpi" not in subprocess.check_output(["ldd", BIN / "heddle-run"], text=True)
