@@ -101,6 +101,7 @@ void apply_step(Schedule& s, const Step& step) {
   };
   static const auto rows = std::to_array<Row>({
       {"split", 2, [](Schedule& s, Args a) { s.split({a[0]}, parse_number(a[1])); }},
+      {"split_evenly", 2, [](Schedule& s, Args a) { s.split_evenly({a[0]}, parse_number(a[1])); }},
       {"fuse", -1, [](Schedule& s, Args a) { s.fuse(as_loops(a)); }},
       {"reorder", -1, [](Schedule& s, Args a) { s.reorder(as_loops(a)); }},
       {"parallel", 1, [](Schedule& s, Args a) { s.parallel({a[0]}); }},

@@ -43,6 +43,9 @@ class Schedule {
 
   /// `for i in n` becomes `for outer in ceil(n / factor) { for inner in factor }`. A ragged tail is guarded.
   std::array<Loop, 2> split(const Loop& loop, int64_t factor);
+  /// Splits into the fewest parts of at most `limit`, which are as equal as they can be whatever the extent
+  /// turns out to be.
+  std::array<Loop, 2> split_evenly(const Loop& loop, int64_t limit);
   /// Joins directly nested loops into one.
   Loop fuse(const std::vector<Loop>& loops);
   /// Puts loops of one nest in this order, outermost first. Loops between them stay where they are.

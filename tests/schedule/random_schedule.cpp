@@ -128,7 +128,7 @@ void apply_random_step(Schedule& s) {
   const Buffer buffer = pick(concatenate(written_buffers(block), read_buffers(block)));
   switch (pick(0, 25)) {
     case 0:
-    case 1: s.split(loop, pick(1, 4)); break;
+    case 1: pick(0, 3) == 0 ? s.split_evenly(loop, pick(1, 4)) : s.split(loop, pick(1, 4)); break;
     case 2: s.fuse({loop, loops[std::min<size_t>(depth + 1, loops.size() - 1)]}); break;
     case 3:
     case 4: s.reorder({pick(loops), loop}); break;

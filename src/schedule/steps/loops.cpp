@@ -51,28 +51,47 @@ bool is_contiguous(const Shape& extents, const Shape& shape) {
          std::equal(outermost + 1, extents.end(), shape.begin() + (outermost + 1 - extents.begin()));
 }
 
-}  // namespace
-
-std::array<Loop, 2> Schedule::split(const Loop& loop, int64_t factor) {
+For& splittable_loop(Func& func, const Loop& loop, int64_t factor) {
   const Refusal refuse("split loop {}", loop.name);
-  For& outer = find_loop(func_, loop.name).loop();
-  refuse.unless_serial(outer);
+  For& found = find_loop(func, loop.name).loop();
+  refuse.unless_serial(found);
   if (factor < 1 || factor > INT32_MAX) refuse("{} is not a usable factor", factor);
+  return found;
+}
 
-  const Var outer_var = make_var(loop_names_.fresh(loop.name + "o"));
+std::array<Loop, 2> split_loop(For& outer, const Expr& parts, const Expr& size, NameSupply& names) {
+  const Var outer_var = make_var(names.fresh(outer.var->name + "o"));
   For inner{
-      .var = make_var(loop_names_.fresh(loop.name + "i")), .extent = factor, .body = std::move(outer.body)};
-  const Expr whole = outer_var * factor + inner.var;
+      .var = make_var(names.fresh(outer.var->name + "i")), .extent = size, .body = std::move(outer.body)};
+  const Expr whole = outer_var * size + inner.var;
   substitute(inner.body, {{outer.var, whole}});
-  if (!Analyzer().can_prove(eq(floor_mod(outer.extent, factor), 0))) {
+  if (!Analyzer().can_prove(eq(parts * size, outer.extent))) {
     for (Block* block : blocks_in(inner.body)) block->predicate = block->predicate && whole < outer.extent;
   }
   const std::array<Loop, 2> halves{{{outer_var->name}, {inner.var->name}}};
   outer.var = outer_var;
-  outer.extent = simplify(ceil_div(outer.extent, factor));
+  outer.extent = parts;
   outer.body = {};
   outer.body.emplace_back(std::move(inner));
+  return halves;
+}
+
+}  // namespace
+
+std::array<Loop, 2> Schedule::split(const Loop& loop, int64_t factor) {
+  For& whole = splittable_loop(func_, loop, factor);
+  const auto halves = split_loop(whole, simplify(ceil_div(whole.extent, factor)), factor, loop_names_);
   trace_.push_back({"split", {loop.name, std::to_string(factor)}});
+  return halves;
+}
+
+std::array<Loop, 2> Schedule::split_evenly(const Loop& loop, int64_t limit) {
+  For& whole = splittable_loop(func_, loop, limit);
+  const Expr parts = simplify(ceil_div(whole.extent, limit));
+  // The clamp changes nothing but what can be proved.
+  const Expr size = simplify(min(max(ceil_div(whole.extent, max(parts, 1)), 1), limit));
+  const auto halves = split_loop(whole, parts, size, loop_names_);
+  trace_.push_back({"split_evenly", {loop.name, std::to_string(limit)}});
   return halves;
 }
 

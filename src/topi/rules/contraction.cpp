@@ -92,7 +92,7 @@ class ContractionRule {
     s_.reorder(concatenate(batch, groups, rows, {columns}, sum));
 
     const auto [all_tiles, row] = s_.split(s_.fuse(rows), tile_.rows);
-    const auto [blocks, tiles] = s_.split(all_tiles, tiles_per_block());
+    const auto [blocks, tiles] = s_.split_evenly(all_tiles, most_tiles_per_block());
     const auto [all_panels, in_panel] = s_.split(columns, panel_width());
     const auto [strips, panels] = s_.split(all_panels, panels_per_strip());
     const auto [vector, lane] = s_.split(in_panel, lanes_);
@@ -144,13 +144,13 @@ class ContractionRule {
   }
 
   /// Every strip visits a block of rows in turn, so the block should stay in cache meanwhile.
-  int64_t tiles_per_block() const {
+  int64_t most_tiles_per_block() const {
     const Target& target = context_.target;
     const int64_t tiles = heddle::ceil_div(count(match_.rows), tile_.rows);
     const int64_t other_tasks = count(match_.batch) * heddle::ceil_div(panel_count(), panels_per_strip());
     const int64_t for_threads = tiles * other_tasks / enough_tasks;
     // Each block packs the weights again.
-    if (!is_prepacked_) return even_part(tiles, std::max(for_threads, tiles_per_packing));
+    if (!is_prepacked_) return std::max(for_threads, tiles_per_packing);
 
     const int64_t rows = count(match_.rows) * count(groups_);
     const int64_t data_bytes =
@@ -161,9 +161,11 @@ class ContractionRule {
       for_cache =
           std::max<int64_t>(tiles * target.l1_bytes / (data_bytes + bytes(rows * count({match_.column}))), 2);
     } else if (data_bytes > target.l2_bytes) {
-      for_cache = std::max(tiles * (target.l2_bytes / 2) / data_bytes, tiles_per_packing);
+      // Rows that only may be too many are cut once they are.
+      const int64_t room = constant_sizes(extents(match_.rows)) ? target.l2_bytes / 2 : target.l2_bytes;
+      for_cache = std::max(tiles * room / data_bytes, tiles_per_packing);
     }
-    return even_part(tiles, std::clamp<int64_t>(for_threads, 1, for_cache));
+    return std::clamp<int64_t>(for_threads, 1, for_cache);
   }
 
   /// Returns the innermost loop of the sum that stays a loop.
