@@ -53,6 +53,21 @@ TEST_P(Procedures, TemporariesAndExtentsCarryDataBetweenNests) {
                {0, 1, 700});
 }
 
+TEST_P(Procedures, AnExtentIsReadOnce) {
+  expect_right(R"(func grow(x: i32[1]) -> (count: i64[1]) {
+    count[0] = 40000 + i64(x[0])
+    parallel for i in count[0] { for k in 9 { atomic_add count[0], k } }
+  })");
+}
+
+TEST_P(Procedures, AScanIsSharedAlongItsOtherAxes) {
+  expect_right(R"(func scan(x: f32[300, 5]) -> (y: f32[300, 5]) {
+    for r in 300 { for t in 5 {
+      block y(vr in 300 = r, opaque vt in 5 = t) { y[vr, vt] = x[vr, vt] + if_then_else(0 < vt, y[vr, vt - 1], 0.0) }
+    } }
+  })");
+}
+
 TEST_P(Procedures, LargeAllocationsLeaveTheStack) {
   expect_right(R"(func reverse<n in 1..3000000>(x: f32[9, n]) -> (y: f32[9, n]) {
     parallel for r in 9 {

@@ -50,6 +50,8 @@ bool is_for_threads(const For& loop) {
   return is_thread_loop(loop) || (has_independent_iterations(loop) && !has_loop(loop.body, is_thread_loop));
 }
 
+Body without_barriers(Body body) { return split_at_barriers({.body = std::move(body)}).body; }
+
 class NestMapper {
  public:
   NestMapper(Func& func, NameSupply& names, const Target& target)
@@ -58,36 +60,52 @@ class NestMapper {
   Stmt map(Stmt nest) {
     Body body{std::move(nest)};
     const std::vector<Axis> axes = peel_loops(body, has_independent_iterations);
-    const Expr count = iteration_count(axes);
-    const bool cooperates = has_loop(body, is_thread_loop) ||
-                            (has_loop(body, is_for_threads) && upper_bound(count) < many_iterations);
-    if (cooperates) count_threads(body);
-    if (!cooperates || !barriers_span_block(body)) body = split_at_barriers({.body = body}).body;
-    fix_allocation_sizes(body, Analyzer(axes));
-    if (cooperates) {
-      body = cooperate(std::move(body));
-    } else {
-      serialize_loops(body);
-      // So far a block has one thread.
-      threads_ = std::max<int64_t>(std::min({usual_threads, upper_bound(count), affordable_blocks(body)}), 1);
-    }
-
-    const Expr needed = cooperates ? count : simplify(ceil_div(count, threads_));
-    const bool host_can_count = loads_in(count).empty();
-    const int64_t most_blocks =
-        std::max<int64_t>(std::min({upper_bound(needed), affordable_blocks(body),
-                                    host_can_count ? INT32_MAX : blocks_for_unknown_length}),
-                          1);
-    body = move_to_workspace(std::move(body), most_blocks);
-    const Stmt work = cooperates
-                          ? share_of(axes, std::move(body), block_, most_blocks)
-                          : in_every_thread(share_of(axes, std::move(body), block_ * threads_ + thread_,
-                                                     most_blocks * threads_));
-    const Expr blocks = host_can_count ? simplify(min(needed, most_blocks)) : most_blocks;
-    return For{.var = block_, .extent = blocks, .kind = LoopKind::blocks, .body = {work}};
+    const bool is_few = upper_bound(iteration_count(axes)) < many_iterations;
+    return has_loop(body, is_thread_loop) || (is_few && has_loop(body, is_for_threads))
+               ? one_block_each(axes, std::move(body))
+               : one_thread_each(axes, std::move(body));
   }
 
  private:
+  Stmt one_thread_each(const std::vector<Axis>& axes, Body body) {
+    body = without_barriers(std::move(body));
+    fix_allocation_sizes(body, Analyzer(axes));
+    serialize_loops(body);
+    // So far a block has one thread.
+    const Expr count = iteration_count(axes);
+    threads_ = std::max<int64_t>(std::min({usual_threads, upper_bound(count), affordable_blocks(body)}), 1);
+    const Grid grid = make_grid(simplify(ceil_div(count, threads_)), body);
+    return in_every_block(grid, in_every_thread(share_of(axes, std::move(body), block_ * threads_ + thread_,
+                                                         grid.most * threads_)));
+  }
+
+  Stmt one_block_each(const std::vector<Axis>& axes, Body body) {
+    count_threads(body);
+    if (!barriers_span_block(body)) body = without_barriers(std::move(body));
+    fix_allocation_sizes(body, Analyzer(axes));
+    body = cooperate(std::move(body));
+    const Grid grid = make_grid(iteration_count(axes), body);
+    return in_every_block(grid, share_of(axes, std::move(body), block_, grid.most));
+  }
+
+  struct Grid {
+    Expr blocks;
+    int64_t most = 1;
+  };
+
+  /// As many of the `wanted` blocks as the workspace allows, into which it moves the large allocations.
+  Grid make_grid(const Expr& wanted, Body& body) {
+    const bool host_can_count = loads_in(wanted).empty();
+    const int64_t most = std::clamp<int64_t>(std::min(upper_bound(wanted), affordable_blocks(body)), 1,
+                                             host_can_count ? INT32_MAX : blocks_for_unknown_length);
+    body = move_to_workspace(std::move(body), most);
+    return {host_can_count ? simplify(min(wanted, most)) : most, most};
+  }
+
+  Stmt in_every_block(const Grid& grid, Stmt stmt) const {
+    return For{.var = block_, .extent = grid.blocks, .kind = LoopKind::blocks, .body = {std::move(stmt)}};
+  }
+
   Stmt in_every_thread(Stmt stmt) const {
     return For{.var = thread_, .extent = threads_, .kind = LoopKind::thread_x, .body = {std::move(stmt)}};
   }
@@ -134,7 +152,7 @@ class NestMapper {
     };
     for (Stmt& stmt : body) {
       if (!has_loop({stmt}, is_for_threads)) {
-        alone = concatenate(std::move(alone), split_at_barriers({.body = {stmt}}).body);
+        alone = concatenate(std::move(alone), without_barriers({stmt}));
         continue;
       }
       finish_alone();

@@ -63,6 +63,25 @@ bool can_vectorize(const Body& body) {
          std::ranges::all_of(targets_of(guarded[0]), is_affine);
 }
 
+/// Threads each work out the extent of the loop that they share, so it must be safe from their own stores.
+void save_changing_extents(Body& body) {
+  for (Stmt& stmt : body) {
+    for (Body* inner : bodies_of(stmt)) save_changing_extents(*inner);
+    auto* loop = stmt.as<For>();
+    if (loop == nullptr || !is_concurrent(*loop)) continue;
+    const std::vector<Buffer> read =
+        map_to_vector(loads_in(loop->extent), [](const Expr& load) { return load->buffer; });
+    bool changes = false;
+    walk(loop->body, [&](const Stmt& inner) {
+      for (const Expr& target : targets_of(inner)) changes |= contains(read, target->buffer);
+    });
+    if (!changes) continue;
+    const Buffer saved(loop->var->name + "_extent", DType::i64, {1});
+    const Store save{{{saved(0), std::exchange(loop->extent, saved(0))}}};
+    stmt = Allocate{saved, {save, std::move(stmt)}};
+  }
+}
+
 /// How many statements run at most, with a guess for loops whose length comes from data.
 double most_steps(const Body& body, const Analyzer& known) {
   constexpr int64_t unknown_trips = 1024;
@@ -116,8 +135,7 @@ void share_among_threads(Body& body, const Analyzer& known) {
     }
     Analyzer inside = known;
     if (loop != nullptr) inside.bind(loop->var, loop->extent);
-    if (loop != nullptr && (has_independent_iterations(*loop) || is_thread_loop(*loop)))
-      loop->kind = LoopKind::serial;
+    if (loop != nullptr && is_concurrent(*loop)) loop->kind = LoopKind::serial;
     for (Body* inner : bodies_of(stmt)) share_among_threads(*inner, inside);
   }
 }
@@ -142,6 +160,7 @@ void prepare_procedure(Func& func) {
     loop->partitioned = false;
     if (loop->kind == LoopKind::vectorized && !can_vectorize(loop->body)) loop->kind = LoopKind::serial;
   });
+  save_changing_extents(func.body);
   privatize_temporaries(func);
 }
 
@@ -195,8 +214,7 @@ std::vector<Axis> peel_loops(Body& body, const LoopTest& test) {
 void serialize_loops(Body& body) {
   walk(body, [](Stmt& stmt) {
     auto* loop = stmt.as<For>();
-    if (loop != nullptr && (has_independent_iterations(*loop) || is_thread_loop(*loop)))
-      loop->kind = LoopKind::serial;
+    if (loop != nullptr && is_concurrent(*loop)) loop->kind = LoopKind::serial;
   });
 }
 

@@ -29,6 +29,9 @@ inline bool has_independent_iterations(const tir::For& loop) {
   return loop.kind == tir::LoopKind::parallel || loop.kind == tir::LoopKind::blocks;
 }
 inline bool is_thread_loop(const tir::For& loop) { return loop.kind > tir::LoopKind::blocks; }
+inline bool is_concurrent(const tir::For& loop) {
+  return has_independent_iterations(loop) || is_thread_loop(loop);
+}
 bool has_loop(const tir::Body& body, const LoopTest& test);
 /// Takes from around `body` the directly nested loops that pass `test` and can be counted through as one.
 std::vector<tir::Axis> peel_loops(tir::Body& body, const LoopTest& test);

@@ -31,6 +31,18 @@ void schedule_elementwise(const RuleContext& context, const std::string& block) 
   s.partition(blocks);
 }
 
+/// For a block that no other rule can take: a thread for each iteration of its leading spatial loops.
+void share_outer_loops(Schedule& s, const std::string& block) {
+  const std::vector<Iter>& iters = s.block(block).iters;
+  std::vector<Loop> loops = s.loops(block);
+  loops.resize(std::ranges::find_if(iters, [](const Iter& iter) { return iter.kind != IterKind::spatial; }) -
+               iters.begin());
+  if (loops.empty()) return;
+  const auto [blocks, threads] = s.split(s.fuse(loops), threads_per_block);
+  s.bind(blocks, LoopKind::blocks);
+  s.bind(threads, LoopKind::thread_x);
+}
+
 std::vector<std::string> schedule_nest(const RuleContext& context, const std::string& block,
                                        const std::vector<std::string>& before) {
   Schedule& s = context.s;
@@ -99,7 +111,10 @@ int64_t access_lanes(const RuleContext& context, const std::vector<std::string>&
 }
 
 void schedule_for_gpu(Schedule& s, const Target& target) {
-  if (!can_schedule(s)) return;
+  if (!can_schedule(s)) {
+    for (const std::string& block : block_names(s)) share_outer_loops(s, block);
+    return;
+  }
   const Freedoms none;
   const RuleContext context{s, target, none};
   for (const std::string& block : block_names(s)) {
