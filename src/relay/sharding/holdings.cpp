@@ -71,6 +71,17 @@ ValueId Holdings::fetch_whole(ValueId value, const Purpose& purpose) {
   return fetch(value, shard_pieces(shape, whole(shape.size()).dims), {}, purpose);
 }
 
+ValueId Holdings::assemble(ValueId value, const Purpose& purpose) {
+  if (propagation_.sources[value] == Source::constant) return value;
+  Held& tensor = held(value);
+  const auto home = std::ranges::find(tensor.placements, propagation_.dims_of(value), &Placement::dims);
+  if (home == tensor.placements.end() || std::ranges::any_of(tensor.placements, &Placement::is_whole))
+    return fetch_whole(value, purpose);
+  const Placement all = whole(tensor.shape.size());
+  return reshard(tensor, home - tensor.placements.begin(), all, plan_reshard(tensor.shape, *home, all),
+                 purpose);
+}
+
 ValueId Holdings::reshard(Held& tensor, size_t source, const Placement& to, const Reshard& plan,
                           Purpose purpose) {
   if (plan.moves.empty()) return tensor.values[source];

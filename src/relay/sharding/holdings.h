@@ -22,6 +22,8 @@ class Holdings {
   /// A value that holds the device's pieces of a tensor, partial along those axes.
   ValueId fetch(Slot slot, const Pieces& pieces, const Axes& partial, const Purpose& purpose);
   ValueId fetch_whole(ValueId value, const Purpose& purpose);
+  /// The same for an output, which must pass through its home even if it was computed elsewhere.
+  ValueId assemble(ValueId value, const Purpose& purpose);
 
  private:
   struct Held {

@@ -1,6 +1,7 @@
 #include "relay/sharding/propagation.h"
 
 #include <numeric>
+#include <utility>
 
 #include "relay/sharding/annotations.h"
 #include "support/containers.h"
@@ -143,14 +144,25 @@ class NetworkBuilder {
     }
     for (Slot& member : members) {
       if (annotations.size() == 1) network_.shardings[member] = annotations[0];
-      if (annotations.size() > 1) {
-        const tir::Shape& shape = graph_.values[member].shape;
-        const Slot copy = add_slot(shape.size());
-        add_operation(StageKind::elementwise, {elementwise_rule(shape, 1), {member}, {copy}});
-        member = copy;
-      }
+      if (annotations.size() > 1) member = interpose_copy(member);
     }
+    for (const Slot member : members) ++network_.uses[member];
     network_.groups.push_back(std::move(members));
+  }
+
+  /// Makes the value's users read an open copy of it.
+  Slot interpose_copy(ValueId value) {
+    const tir::Shape& shape = graph_.values[value].shape;
+    const Slot copy = add_slot(shape.size());
+    std::vector<Operation>& operations = network_.operations;
+    auto after_producer = operations.begin();
+    for (auto operation = operations.begin(); operation != operations.end(); ++operation) {
+      std::ranges::replace(std::span(operation->tensors).first(operation->rule.operands.size()), value, copy);
+      if (contains(operation->tensors, value)) after_producer = operation + 1;
+    }
+    operations.insert(after_producer, {StageKind::elementwise, elementwise_rule(shape, 1), {value, copy}});
+    network_.uses[copy] = std::exchange(network_.uses[value], 1);
+    return copy;
   }
 
   const Graph& graph_;

@@ -94,6 +94,12 @@ Rule reshape_rule(const tir::Shape& from, const tir::Shape& to) {
   return rule;
 }
 
+bool follows(const Operand& operand, size_t iterator) {
+  return std::ranges::any_of(operand.indices, [&](const std::optional<Affine>& index) {
+    return index && std::ranges::count(index->terms, iterator, &Affine::Term::iterator) != 0;
+  });
+}
+
 class RuleReader {
  public:
   explicit RuleReader(const Stage& stage) : stage_(stage) {
@@ -122,7 +128,8 @@ class RuleReader {
 
   Factors factors_of(const Operand& operand, size_t dim) {
     const std::optional<Affine>& index = operand.indices[dim];
-    if (!index || index->terms.empty()) return {};
+    if (!index) return {};
+    if (index->terms.empty()) return unit_factor(operand, dim);
     Factors iterators = map_to_vector(index->terms, &Affine::Term::iterator);
     if (stage_.is_direct(operand, dim)) return iterators;
     if (iterators.size() == 1) {
@@ -135,6 +142,15 @@ class RuleReader {
         !is_read_elsewhere(position, operand))
       return window_factors(position, is_read_elsewhere(tap, operand) ? Factors{tap} : Factors(), size);
     return digit_factors(*index, size);
+  }
+
+  /// Broadcasting reads a dimension of size 1 at index 0, even where the result's has size 1 as well.
+  Factors unit_factor(const Operand& operand, size_t dim) const {
+    if (dim + stage_.rank < operand.indices.size()) return {};
+    const size_t aligned = dim + stage_.rank - operand.indices.size();
+    const bool is_equal =
+        topi::is_one(operand.buffer.shape()[dim]) && topi::is_one(stage_.iterators[aligned].extent);
+    return is_equal && !follows(operand, aligned) ? Factors{aligned} : Factors();
   }
 
   /// The larger of the positions and the taps is major, and the other gets what is left of the size.
@@ -167,14 +183,9 @@ class RuleReader {
   }
 
   bool is_read_elsewhere(size_t iterator, const Operand& reader) const {
-    for (const Operand& operand : stage_.operands) {
-      for (const std::optional<Affine>& index : operand.indices) {
-        if (&operand != &reader && index &&
-            std::ranges::count(index->terms, iterator, &Affine::Term::iterator) != 0)
-          return true;
-      }
-    }
-    return false;
+    return std::ranges::any_of(stage_.operands, [&](const Operand& operand) {
+      return &operand != &reader && follows(operand, iterator);
+    });
   }
 
   const Stage& stage_;

@@ -53,7 +53,7 @@ class Partitioner {
     }
     for (Output& output : graph_.outputs) {
       const bool is_state = std::ranges::count(graph_.states, output.name, &State::output) != 0;
-      output.value = holdings_.fetch_whole(
+      output.value = holdings_.assemble(
           output.value,
           {{{"output", output.name}}, is_state ? "to keep it as state" : "to return it", !is_state});
     }
