@@ -3,33 +3,19 @@
 #include <cctype>
 
 #include "tir/analyzer.h"
+#include "tir/fraction.h"
 
 namespace heddle::importer {
 namespace {
 
 using tir::Expr;
+using tir::Fraction;
 
 /// With these, neither the stack nor the expanded products grow far.
 constexpr size_t longest_formula = 200;
 constexpr size_t most_digits = 9;
 
 struct NotAFormula {};
-
-struct Fraction {
-  Expr numerator;
-  Expr denominator = 1;
-
-  Expr floor() const { return floor_div(numerator, denominator); }
-};
-
-Fraction operator+(const Fraction& a, const Fraction& b) {
-  return {a.numerator * b.denominator + b.numerator * a.denominator, a.denominator * b.denominator};
-}
-Fraction operator-(const Fraction& a) { return {-a.numerator, a.denominator}; }
-Fraction operator*(const Fraction& a, const Fraction& b) {
-  return {a.numerator * b.numerator, a.denominator * b.denominator};
-}
-Fraction operator/(const Fraction& a, const Fraction& b) { return a * Fraction{b.denominator, b.numerator}; }
 
 class FormulaReader {
  public:
@@ -48,7 +34,7 @@ class FormulaReader {
       if (take("+")) {
         value = value + product();
       } else if (take("-")) {
-        value = value + -product();
+        value = value - product();
       } else {
         return value;
       }
@@ -88,7 +74,7 @@ class FormulaReader {
   Fraction function(const std::string& name) {
     const Fraction first = sum();
     if (name == "floor") return {first.floor()};
-    if (name == "ceiling" || name == "ceil") return {-(-first).floor()};
+    if (name == "ceiling" || name == "ceil") return {first.ceil()};
     if (!take(",")) throw NotAFormula{};
     const Expr second = sum().floor();
     if (name == "Max" || name == "max") return {max(first.floor(), second)};

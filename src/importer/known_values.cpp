@@ -6,6 +6,7 @@
 #include "relay/printer.h"
 #include "support/containers.h"
 #include "tir/analyzer.h"
+#include "tir/integer_form.h"
 #include "tir/printer.h"
 #include "tir/rewrite.h"
 #include "tir/scalar.h"
@@ -50,7 +51,7 @@ class BlockRunner {
         tuple = (*block.combiner)(tuple, values(block));
       }
       for (size_t i = 0; i < tuple.size(); ++i)
-        results_[block.assignments[i].target->buffer].push_back(simplify(tuple[i]));
+        results_[block.assignments[i].target->buffer].push_back(integer_form(tuple[i]));
     }
   }
 

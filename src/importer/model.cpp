@@ -1,6 +1,7 @@
 #include "importer/model.h"
 
 #include "importer/dimensions.h"
+#include "importer/sizes.h"
 #include "importer/structure.h"
 #include "importer/translator.h"
 #include "relay/builder.h"
@@ -8,6 +9,7 @@
 #include "support/dtype.h"
 #include "support/error.h"
 #include "tir/printer.h"
+#include "topi/assumptions.h"
 
 namespace heddle::importer {
 
@@ -52,6 +54,9 @@ relay::ValueId add_input(relay::Graph& graph, const DeclaredValue& input, const 
 void translate(const FileGraph& source, const Dimensions& dimensions, const ImportOptions& options,
                relay::Graph& graph) {
   Translator translator(graph);
+  const topi::Assumptions assumed([&](const tir::Expr& condition) {
+    graph.nodes.push_back({.op = "require", .action = relay::Require{condition, describe_need(condition)}});
+  });
   for (const DeclaredValue& input : source.inputs)
     translator.bind(input.name, add_input(graph, input, dimensions.shape_of(input), options));
 

@@ -240,8 +240,7 @@ class StateStorer {
 
     tir::Block block{.name = after.name(),
                      .assignments = {{after(patch.position), replace_buffers(patch.value, parameters)}}};
-    for (const tir::Axis& axis : patch.axes)
-      block.iters.push_back({axis.var, axis.extent, tir::IterKind::opaque});
+    for (const tir::Axis& axis : patch.axes) block.iters.push_back({axis.var, axis.extent});
     NameSupply loop_names;
     func.body = plain_nest(std::move(block), loop_names);
     func.dims = find_dims(func);

@@ -3,20 +3,42 @@
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "tir/extents.h"
+#include "topi/assumptions.h"
 #include "topi/functions.h"
 
 namespace heddle::topi {
 
 using tir::Op;
 
+namespace {
+
+/// Such as the last row of a tensor that may be empty.
+bool is_at_most_one(const Expr& extent) { return upper_bound(extent) == 1; }
+
+/// An extent that may be more than 1 is never stretched, even in a run where it is 1: that would cost every
+/// kernel its fixed strides.
+std::optional<Expr> broadcast_extents(const Expr& a, const Expr& b) {
+  if (is_one(b)) return a;
+  if (is_one(a)) return b;
+  if (is_at_most_one(a) != is_at_most_one(b)) {
+    const auto [stretched, other] = is_at_most_one(a) ? std::pair(a, b) : std::pair(b, a);
+    return may_hold(eq(stretched, 1) || eq(other, 0)) ? std::optional(other) : std::nullopt;
+  }
+  if (!may_agree(a, b)) return std::nullopt;
+  return b.as_int() || b->tree_size < a->tree_size ? b : a;
+}
+
+}  // namespace
+
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   if (a.size() < b.size()) return broadcast_shapes(b, a);
   Shape shape = a;
   for (size_t axis = 0; axis < b.size(); ++axis) {
     Expr& extent = shape[a.size() - b.size() + axis];
-    if (is_one(b[axis])) continue;
-    if (!is_one(extent) && !may_agree(extent, b[axis])) return std::nullopt;
-    if (is_one(extent) || b[axis].as_int() || b[axis]->tree_size < extent->tree_size) extent = b[axis];
+    const std::optional<Expr> both = broadcast_extents(extent, b[axis]);
+    if (!both) return std::nullopt;
+    extent = *both;
   }
   return shape;
 }
@@ -29,7 +51,7 @@ void require_broadcasts_to(const Tensor& x, const Shape& shape) {
 Indices broadcast_indices(const Shape& operand, const Indices& i) {
   Indices indices = subrange(i, i.size() - operand.size());
   for (size_t axis = 0; axis < operand.size(); ++axis) {
-    if (is_one(operand[axis])) indices[axis] = 0;
+    if (is_at_most_one(operand[axis])) indices[axis] = 0;
   }
   return indices;
 }

@@ -3,6 +3,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "topi/assumptions.h"
 #include "topi/elementwise.h"
 #include "topi/functions.h"
 
@@ -13,6 +14,10 @@ namespace {
 constexpr int64_t beyond_any_extent = int64_t{1} << 60;
 
 bool is_negative(const Expr& value) { return tir::Analyzer().can_prove(value < 0); }
+
+bool may_be_extents(const Shape& shape) {
+  return std::ranges::all_of(shape, [](const Expr& extent) { return may_hold(extent >= 0); });
+}
 
 /// Refuses numbers whose sums could wrap around to something plausible.
 void require_moderate(const std::vector<Expr>& amounts) {
@@ -25,7 +30,7 @@ void require_moderate(const std::vector<Expr>& amounts) {
 
 void require_extents(const Shape& shape) {
   require_moderate(shape);
-  if (std::ranges::any_of(shape, is_negative)) fail("shape {} has a negative extent", shape_text(shape));
+  if (!may_be_extents(shape)) fail("shape {} has a negative extent", shape_text(shape));
 }
 
 std::vector<size_t> long_axes(const Shape& shape) {
@@ -60,9 +65,22 @@ Indices reindex(const Indices& indices, const Shape& from, const Shape& to) {
                      reindex(subrange(indices, in_from), subrange(from, in_from), subrange(to, in_to)));
 }
 
-Expr slice_bound(const Expr& bound, const Expr& extent, const Expr& low, const Expr& high) {
+/// A negative bound counts from the end.
+Expr slice_position(const Expr& bound, const Expr& extent) {
   const Expr safe = bound.as_int() ? clamp(bound, -beyond_any_extent, beyond_any_extent) : bound;
-  return simplify(clamp(select(safe < 0, safe + extent, safe), low, high));
+  return simplify(select(safe < 0, safe + extent, safe));
+}
+
+/// `a - b`, taken inside any minimum or maximum, where its terms can cancel: the last 4 of n are min(4, n).
+Expr difference(const Expr& a, const Expr& b) {
+  using tir::Op;
+  constexpr int64_t largest_expanded = 32;
+  if (a->tree_size + b->tree_size > largest_expanded) return simplify(a - b);
+  if (a->op == Op::min || a->op == Op::max)
+    return simplify(apply(a->op, {difference(a->operands[0], b), difference(a->operands[1], b)}));
+  if (b->op != Op::min && b->op != Op::max) return simplify(a - b);
+  const Op opposite = b->op == Op::min ? Op::max : Op::min;
+  return simplify(apply(opposite, {difference(a, b->operands[0]), difference(a, b->operands[1])}));
 }
 
 /// Bisects, so that the depth stays small with many parts. `starts` has each part's offset.
@@ -79,7 +97,7 @@ Shape padded_shape(const Tensor& x, const std::vector<Padding>& padding) {
   Shape shape;
   for (size_t axis = 0; axis < padding.size(); ++axis)
     shape.push_back(simplify(padding[axis].begin + x.shape()[axis] + padding[axis].end));
-  if (std::ranges::any_of(shape, is_negative)) fail("the pads remove more than there is: {}", describe(x));
+  if (!may_be_extents(shape)) fail("the pads remove more than there is: {}", describe(x));
   return shape;
 }
 
@@ -165,7 +183,7 @@ Tensor expand(const Tensor& x, const Shape& shape) {
 
 Tensor tile(const Tensor& x, const Shape& repeats) {
   require_moderate(repeats);
-  if (std::ssize(repeats) != x.rank() || std::ranges::any_of(repeats, is_negative))
+  if (std::ssize(repeats) != x.rank() || !may_be_extents(repeats))
     fail("cannot repeat {} times: {}", shape_text(repeats), describe(x));
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) shape.push_back(simplify(x.shape()[axis] * repeats[axis]));
@@ -187,10 +205,12 @@ Tensor slice(const Tensor& x, const std::vector<SliceAxis>& slices) {
     const int64_t step = std::clamp(slices[k].step, -beyond_any_extent, beyond_any_extent);
     if (step == 0) fail("the step along axis {} is 0", axis);
     const Expr& extent = x.shape()[axis];
-    const Expr last = step > 0 ? extent : extent - 1;
-    starts[axis] = slice_bound(slices[k].start, extent, 0, last);
-    const Expr end = slice_bound(slices[k].end, extent, step > 0 ? 0 : -1, last);
-    const Expr distance = step > 0 ? end - starts[axis] : starts[axis] - end;
+    // A bound is clamped only on the side where the slice would not be empty anyway.
+    const Expr start = max(slice_position(slices[k].start, extent), 0);
+    const Expr stop = slice_position(slices[k].end, extent);
+    starts[axis] = simplify(step > 0 ? start : min(start, extent - 1));
+    const Expr end = simplify(step > 0 ? min(stop, extent) : max(stop, -1));
+    const Expr distance = step > 0 ? difference(end, starts[axis]) : difference(starts[axis], end);
     shape[axis] = simplify(max(ceil_div(distance, std::abs(step)), 0));
     if (!is_one(shape[axis])) steps[axis] = step;
   }
@@ -210,7 +230,7 @@ std::vector<Tensor> split(const Tensor& x, int64_t axis, const Shape& sizes) {
                             [&](const Indices& i) { return x(replaced(i, along, i[along] + start)); }));
     start = simplify(start + size);
   }
-  if (std::ranges::any_of(sizes, is_negative) || !may_agree(start, x.shape()[along]))
+  if (!may_be_extents(sizes) || !may_agree(start, x.shape()[along]))
     fail("cannot split axis {} into {}: {}", axis, shape_text(sizes), describe(x));
   return parts;
 }
@@ -258,7 +278,10 @@ Tensor pad_with_border(const Tensor& x, const std::vector<Padding>& padding, Bor
       padding, [](const Padding& axis) { return Padding{min(axis.begin, 0), min(axis.end, 0)}; });
   const Shape kept = padded_shape(x, removed);
   const Shape shape = padded_shape(x, padding);
-  if (is_empty(kept) && !is_empty(shape)) fail("there are no elements to pad with: {}", describe(x));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (kept[axis] != shape[axis] && !may_hold(kept[axis] > 0 || eq(element_count(shape), 0)))
+      fail("there are no elements to pad with: {}", describe(x));
+  }
   return compute("pad", shape, [&](Indices i) {
     for (int axis = 0; axis < x.rank(); ++axis) {
       const auto& [begin, end] = padding[axis];

@@ -6,6 +6,7 @@
 #include "support/dtype.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "tir/integer_form.h"
 #include "tir/printer.h"
 #include "topi/assumptions.h"
 
@@ -32,7 +33,7 @@ bool may_agree(const Shape& a, const Shape& b) {
 
 bool is_one(const Expr& extent) { return extent.as_int() == 1; }
 bool is_empty(const Shape& shape) { return contains(shape, Expr(0)); }
-Shape simplified(const Shape& shape) { return tir::Analyzer().simplify(shape); }
+Shape simplified(const Shape& shape) { return map_to_vector(shape, tir::integer_form); }
 
 std::vector<Expr> subrange(const std::vector<Expr>& items, size_t begin, size_t end) {
   const std::span part = std::span(items).first(std::min(end, items.size())).subspan(begin);

@@ -4,9 +4,37 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "topi/assumptions.h"
 
 namespace heddle::importer {
 namespace {
+
+std::optional<Expr> exact_quotient(const Expr& total, const Expr& divisor) try {
+  const tir::Linear product(divisor);
+  if (product.terms.size() != 1 || product.constant != 0) return std::nullopt;
+  const auto [quotient, remainder] = divide_terms(tir::Linear(total), product.terms[0]);
+  return remainder.to_expr() == Expr(0) ? std::optional(quotient.to_expr()) : std::nullopt;
+} catch (const tir::CoefficientOverflow&) {
+  return std::nullopt;
+}
+
+/// The extent that gives `others` as many elements as `shape`. Symbols cancel, so that it is the same in a
+/// run where one of them is 0.
+std::optional<Expr> missing_extent(Shape shape, const Shape& others) {
+  Shape rest;
+  for (const Expr& extent : others) {
+    if (const auto twin = index_of(shape, extent)) {
+      shape = topi::without(shape, static_cast<int64_t>(*twin));
+    } else {
+      rest.push_back(extent);
+    }
+  }
+  const Expr total = simplify(element_count(shape));
+  const Expr divisor = simplify(element_count(rest));
+  if (const auto quotient = exact_quotient(total, divisor)) return quotient;
+  return topi::may_agree(floor_mod(total, divisor), 0) ? std::optional(floor_div(total, divisor))
+                                                       : std::nullopt;
+}
 
 Results reshape(Call& call) {
   const Tensor x = call.input(0);
@@ -17,17 +45,20 @@ Results reshape(Call& call) {
   };
   Shape shape = requested;
   for (size_t axis = 0; copies_zeros && axis < shape.size(); ++axis) {
-    if (shape[axis] != Expr(0)) continue;
-    if (axis >= x.shape().size()) refuse();
-    shape[axis] = x.shape()[axis];
+    const Expr copied = axis < x.shape().size() ? x.shape()[axis] : Expr(-1);
+    if (shape[axis] == Expr(0)) {
+      if (axis >= x.shape().size()) refuse();
+      shape[axis] = copied;
+    } else if (shape[axis] != copied && !topi::may_hold(ne(shape[axis], 0) || eq(copied, 0))) {
+      refuse();
+    }
   }
   if (const auto open = index_of(shape, Expr(-1))) {
     const Shape others = topi::replaced(shape, *open, 1);
-    const Expr total = element_count(x.shape());
-    const Expr rest = element_count(others);
-    if (contains(others, Expr(-1)) || topi::is_empty(others) || !topi::may_agree(floor_mod(total, rest), 0))
-      refuse();
-    shape[*open] = floor_div(total, rest);
+    if (contains(others, Expr(-1)) || topi::is_empty(others)) refuse();
+    const std::optional<Expr> missing = missing_extent(x.shape(), others);
+    if (!missing) refuse();
+    shape[*open] = *missing;
   }
   return topi::reshape(x, shape);
 }
@@ -35,9 +66,9 @@ Results reshape(Call& call) {
 Results squeeze(Call& call) {
   const Tensor x = call.input(0);
   if (const auto axes = call.attribute_or_input("axes", 1, 13)) return topi::squeeze(x, *axes);
-  if (!constant_sizes(x.shape())) fail("with no axes given, the shape must be fixed: {}", topi::describe(x));
   Shape shape = x.shape();
-  std::erase_if(shape, topi::is_one);
+  // A result has one rank, so a symbolic extent stays, and must never be 1.
+  std::erase_if(shape, [](const Expr& extent) { return !topi::may_hold(ne(extent, 1)); });
   return topi::reshape(x, shape);
 }
 
