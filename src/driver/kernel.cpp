@@ -6,14 +6,17 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/math.h"
+#include "tir/printer.h"
 
 namespace heddle::driver {
-namespace {
 
 runtime::Program program_for(const tir::Func& func, const Target& target) {
   Dumper nowhere({});
   MachineCode machine_code = generate_code({func}, target, nowhere);
-  runtime::Program program{.code = std::move(machine_code.code)};
+  runtime::Program program{.code = std::move(machine_code.code),
+                           .sources = {{"tir", to_text(func)},
+                                       {"source", std::move(machine_code.source)},
+                                       {"asm", std::move(machine_code.assembly)}}};
   Sizes sizes(program.dims);
   for (const tir::Var& dim : func.dims) sizes.declare(dim);
   std::map<std::string, runtime::Location> buffers;
@@ -41,8 +44,6 @@ runtime::Program program_for(const tir::Func& func, const Target& target) {
   }
   return program;
 }
-
-}  // namespace
 
 Kernel::Kernel(const tir::Func& scheduled, const Target& target)
     : executable_(program_for(scheduled, target)) {}

@@ -6,6 +6,9 @@
 
 namespace heddle::driver {
 
+/// A program that runs one scheduled function or procedure. Its ports bear the names of the buffers.
+runtime::Program program_for(const tir::Func& func, const Target& target);
+
 /// One scheduled function compiled and ready to run on its own. The shapes of its inputs give its symbolic
 /// extents.
 class Kernel {

@@ -1,0 +1,149 @@
+#include "tir/safety.h"
+
+#include <algorithm>
+
+#include "support/containers.h"
+#include "support/error.h"
+#include "tir/analyzer.h"
+#include "tir/extents.h"
+#include "tir/printer.h"
+#include "tir/procedure.h"
+#include "tir/rewrite.h"
+
+namespace heddle::tir {
+namespace {
+
+class IndexChecker {
+ public:
+  explicit IndexChecker(Func& func) : func_(func), names_(names_beside(func)) {
+    check(func.body, Analyzer());
+  }
+
+ private:
+  void check(Body& body, const Analyzer& known) {
+    for (Stmt& stmt : body) {
+      map_own_exprs(stmt, [&](const Expr& expr) { return check(expr, known); });
+      if (auto* loop = stmt.as<For>()) {
+        Analyzer inside = known;
+        inside.bind(loop->var, loop->extent);
+        check(loop->body, inside);
+      } else if (auto* branch = stmt.as<If>()) {
+        check(branch->then_body, assuming(known, branch->condition));
+        check(branch->else_body, assuming(known, !branch->condition));
+      } else if (auto* allocate = stmt.as<Allocate>()) {
+        check(allocate->body, known);
+      }
+    }
+  }
+
+  static Analyzer assuming(Analyzer known, const Expr& condition) {
+    known.assume(condition);
+    return known;
+  }
+
+  Expr check(const Expr& expr, const Analyzer& known) {
+    return rewrite(expr, [&](const Expr& part) {
+      if (part->op == Op::checked_index) return as_data_if_it_changes(part);
+      if (part->op != Op::load) return part;
+      const Shape& shape = part->buffer.shape();
+      // A bad index is replaced by 0 until the run ends, and an empty buffer lacks even that element.
+      if (contains(shape, Expr(0))) return stand_in(part->dtype)(checked_index(0, 0));
+      Indices indices;
+      for (const Expr& index : part->operands)
+        indices.push_back(known.simplify(checked_index(index, shape[indices.size()])));
+      return part->buffer(indices);
+    });
+  }
+
+  /// The analyzer takes a checked index to keep its value, so a stale fact could remove a later check.
+  Expr as_data_if_it_changes(const Expr& index) const {
+    const auto is_input = [&](const Expr& load) { return contains(func_.inputs, load->buffer); };
+    return std::ranges::all_of(loads_in(index), is_input) ? index : cast(DType::i64, cast(DType::u64, index));
+  }
+
+  Buffer stand_in(DType dtype) {
+    return func_.temporaries.emplace_back(names_.fresh("nowhere"), dtype, Shape{1});
+  }
+
+  Func& func_;
+  NameSupply names_;
+};
+
+bool any_is_of(const std::vector<Expr>& elements, const Buffer& buffer) {
+  return std::ranges::any_of(elements, [&](const Expr& element) { return element->buffer == buffer; });
+}
+
+/// Whether a store that always runs inside `axes` sets every element.
+bool sets_all(const Stmt& stmt, const Buffer& buffer, const std::vector<Axis>& axes) {
+  const auto holds_inside = [&](const Body& body, const std::vector<Axis>& inner) {
+    return std::ranges::any_of(body, [&](const Stmt& one) { return sets_all(one, buffer, inner); });
+  };
+  if (const auto* loop = stmt.as<For>())
+    return holds_inside(loop->body, concatenate(axes, {{loop->var, loop->extent}}));
+  if (const auto* allocate = stmt.as<Allocate>()) return holds_inside(allocate->body, axes);
+  return extents_of(axes) == buffer.shape() && contains(targets_of(stmt), buffer(vars_of(axes)));
+}
+
+bool needs_zeros(const Buffer& buffer, const Body& scope) {
+  for (const Stmt& stmt : scope) {
+    bool is_read = false;
+    walk(Body{stmt}, [&](const Stmt& inner) {
+      const auto* atomic = inner.as<Atomic>();
+      is_read |=
+          any_is_of(reads_of(inner), buffer) || (atomic != nullptr && atomic->target->buffer == buffer);
+    });
+    if (is_read) return true;
+    if (sets_all(stmt, buffer, {})) return false;
+  }
+  return true;
+}
+
+void zero_allocations(Body& body, std::vector<const For*>& loops) {
+  for (Stmt& stmt : body) {
+    auto* allocate = stmt.as<Allocate>();
+    if (allocate != nullptr && needs_zeros(allocate->buffer, allocate->body))
+      allocate->body.insert(allocate->body.begin(), fill_with_zeros(allocate->buffer, kind_for_fill(loops)));
+    if (const auto* loop = stmt.as<For>()) loops.push_back(loop);
+    for (Body* inner : bodies_of(stmt)) zero_allocations(*inner, loops);
+    if (stmt.as<For>() != nullptr) loops.pop_back();
+  }
+}
+
+}  // namespace
+
+Func with_sizes(Func func, const std::vector<int64_t>& sizes) {
+  const Substitution values = pair_up(std::exchange(func.dims, {}), to_shape(sizes));
+  BufferMap sized;
+  const auto resize = [&](Buffer& buffer) {
+    const Shape shape = substitute(buffer.shape(), values);
+    if (std::ranges::any_of(shape, [](const Expr& extent) { return extent.int_value() < 0; }))
+      fail("{} would be {}", buffer.name(), type_text(buffer.dtype(), shape));
+    most_bytes(buffer.dtype(), shape);
+    buffer = sized.try_emplace(buffer, buffer.name(), buffer.dtype(), shape).first->second;
+  };
+  for (auto* buffers : {&func.inputs, &func.outputs, &func.temporaries})
+    std::ranges::for_each(*buffers, resize);
+  walk(func.body, [&](Stmt& stmt) {
+    if (auto* allocate = stmt.as<Allocate>()) resize(allocate->buffer);
+  });
+  map_exprs(func.body, [&](const Expr& expr) { return replace_buffers(substitute(expr, values), sized); });
+  return func;
+}
+
+Func with_checked_indices(Func func) {
+  const IndexChecker checker(func);
+  return func;
+}
+
+Func with_zeroed_buffers(Func func) {
+  std::vector<const For*> loops;
+  zero_allocations(func.body, loops);
+  Body fills;
+  for (const Buffer& buffer : concatenate(func.outputs, func.temporaries)) {
+    if (needs_zeros(buffer, func.body)) fills.push_back(fill_with_zeros(buffer));
+  }
+  func.body = concatenate(std::move(fills), func.body);
+  return func;
+}
+
+}  // namespace heddle::tir

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "tir/stmt.h"
+
+/// Passes that make any procedure safe to run, whoever wrote it.
+namespace heddle::tir {
+
+/// Replaces the symbolic extents by these sizes. Throws if a buffer's size is then negative or too large.
+Func with_sizes(Func func, const std::vector<int64_t>& sizes);
+
+/// Checks at run time every index that is not provably in range. The shapes must be constant.
+Func with_checked_indices(Func func);
+
+/// Starts every output, temporary and allocation as zeros, unless it is provably overwritten before any read.
+/// No output may also be an input.
+Func with_zeroed_buffers(Func func);
+
+}  // namespace heddle::tir
