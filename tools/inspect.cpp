@@ -10,6 +10,27 @@ namespace {
 
 double millions(int64_t count) { return static_cast<double>(count) / 1e6; }
 
+void print_memory(const MemoryReport& memory) {
+  fmt::print("weights  {:.2f} MB\n", millions(memory.weight_bytes));
+  fmt::print("arena    {:.2f} MB (lower bound {:.2f} MB)\n", millions(memory.arena_bytes),
+             millions(memory.lower_bound_bytes));
+  fmt::print("peak     {:.2f} MB\n", millions(memory.peak_bytes));
+  if (!memory.limit_bytes) return;
+  fmt::print("limit    {:.2f} MB, with {:.2f} MB of weights resident\n", millions(*memory.limit_bytes),
+             millions(memory.resident_weight_bytes));
+  fmt::print("streamed {:.2f} MB a run ({:.2f} MB prefetched, {} windows), {:.2f} MB evicted\n",
+             millions(memory.streamed_bytes), millions(memory.prefetched_bytes), memory.windows.size(),
+             millions(memory.evicted_bytes));
+  fmt::print("stalls   {:.2f} ms predicted\n", 1e3 * memory.predicted_stall_seconds);
+}
+
+void print_sharding(const Report& report) {
+  if (report.sharding.ranks == 1) return;
+  fmt::print("mesh     {} ({} ranks)\n", report.sharding.mesh, report.sharding.ranks);
+  for (const auto& [kind, bytes, cause] : report.collectives)
+    fmt::print("exchange {} of {} bytes: {}\n", kind, bytes, cause);
+}
+
 }  // namespace
 
 std::string abbreviate_nodes(const KernelReport& kernel) {
@@ -31,9 +52,11 @@ void print_summary(const Module& module) {
     fmt::print("input    {}: {}\n", input.name, describe_type(input));
   for (const ValueInfo& output : module.outputs())
     fmt::print("output   {}: {}\n", output.name, describe_type(output));
-  fmt::print("weights  {:.2f} MB\n", millions(report.memory.weight_bytes));
-  fmt::print("arena    {:.2f} MB (lower bound {:.2f} MB)\n\n", millions(report.memory.arena_bytes),
-             millions(report.memory.lower_bound_bytes));
+  for (const ValueInfo& state : module.state())
+    fmt::print("state    {}: {}\n", state.name, describe_type(state));
+  print_memory(report.memory);
+  print_sharding(report);
+  fmt::print("\n");
 
   const size_t width = name_column_width(report);
   fmt::print("{:>4}  {:<{}}  {:>10}  {:>8}  nodes\n", "step", "kernel", width, "MFLOP", "MB");

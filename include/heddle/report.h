@@ -33,12 +33,29 @@ struct ShardingReport {
   std::vector<std::pair<std::string, std::string>> values;  ///< A name and its sharding.
 };
 
-/// On one device.
+/// A part of an operand that stays in slow memory, and the space through which a kernel reads it.
+struct WindowReport {
+  std::string operand;
+  int64_t start = 0;  ///< The kernel, by its place in the report, from which the space is held.
+  int64_t use = 0;
+  int64_t bytes = 0;
+  int64_t copy_bytes = 0;  ///< What is filled ahead. 0 if the space is only reserved, and filled at its use.
+};
+
+/// On one device. What a loop copies counts once.
 struct MemoryReport {
   int64_t weight_bytes = 0;
   int64_t state_bytes = 0;
   int64_t arena_bytes = 0;        ///< What each context holds for intermediate values.
   int64_t lower_bound_bytes = 0;  ///< The least arena that this order of kernels allows.
+  int64_t peak_bytes = 0;         ///< The arena, resident weights, state, inputs and outputs.
+  std::optional<int64_t> limit_bytes;
+  int64_t resident_weight_bytes = 0;
+  int64_t streamed_bytes = 0;    ///< Copied into the arena in each run.
+  int64_t prefetched_bytes = 0;  ///< The part of that which is copied beside kernels.
+  int64_t evicted_bytes = 0;
+  double predicted_stall_seconds = 0;
+  std::vector<WindowReport> windows;
 };
 
 /// What the compiler made of a model.
@@ -63,10 +80,21 @@ struct KernelCounters {
   int64_t instructions = 0;                  ///< Counted once for each warp that executes one.
 };
 
+/// One copy between slow memory and the arena.
+struct CopyTime {
+  std::string operand;
+  int64_t bytes = 0;
+  bool is_eviction = false;
+  bool is_background = false;
+  double start_seconds = 0;
+  double seconds = 0;
+};
+
 struct KernelTime {
   double start_seconds = 0;  ///< Since the run began.
   double seconds = 0;
   std::optional<KernelCounters> counters;  ///< In the emulator, which gives these and leaves the times at 0.
+  std::vector<CopyTime> copies;            ///< Under a memory limit: copies from around this launch.
 };
 
 /// Writes one run in Chrome's trace event format, which Perfetto opens.

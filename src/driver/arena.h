@@ -1,11 +1,32 @@
 #pragma once
 
+#include "heddle/error.h"
 #include "runtime/program.h"
 
 namespace heddle::driver {
 
-/// Gives the buffers of the arena their offsets. Until then, a position in the arena is an index into
-/// `buffer_bytes`.
-void place_in_arena(runtime::Program& program, std::span<const int64_t> buffer_bytes);
+/// A weight or an intermediate value, as steps name it.
+struct Operand {
+  std::string name;
+  int64_t bytes = 0;
+  bool is_window = false;
+};
+
+struct MemoryOptions {
+  std::optional<int64_t> limit;
+  bool prefetch = true;
+  bool is_gpu = false;
+};
+
+/// No plan for these kernels fits in the limit.
+class LimitError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Gives intermediate values their offsets: until now, a position in the arena only tells them apart. Under a
+/// limit, it also adds the transfers that stream weights and evict values.
+void place_in_arena(runtime::Program& program, const std::map<runtime::Location, Operand>& operands,
+                    const MemoryOptions& options);
 
 }  // namespace heddle::driver

@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "driver/order.h"
 #include "driver/plan.h"
 #include "relay/fusion.h"
 #include "relay/passes.h"
@@ -34,32 +35,19 @@ void take_softmax_online(relay::Graph& graph, const Target& target) {
   }
 }
 
-}  // namespace
+void finish_step(const relay::Graph& graph, Dumper& dump, std::string_view name) {
+  relay::verify(graph);
+  dump.write(name, [&] { return relay::to_text(graph); });
+}
 
-runtime::Program build_program(relay::Graph graph, const CompileOptions& options) {
-  const Target target = resolve_target(options.target);
-  Evaluator evaluate;
-  Dumper dump(options.dump_dir);
-  const auto finish_step = [&](std::string_view name) {
-    relay::verify(graph);
-    dump.write(name, [&] { return relay::to_text(graph); });
-  };
-  finish_step("imported.relay");
-
-  relay::declare_state(graph, options.state);
-  relay::partition(graph, options.sharding);
-  if (graph.partition) finish_step("partitioned.relay");
-
-  relay::remove_dead_code(graph);
-  if (options.optimize) relay::simplify(graph, std::ref(evaluate));
-  relay::split_weights(graph);
-  relay::store_state_in_place(graph);
-  separate_outputs(graph);
-  finish_step("simplified.relay");
-
+/// The steps from a simplified graph to a program.
+runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window_bytes, const Target& target,
+                               const CompileOptions& options, Evaluator& evaluate, Dumper& dump) {
+  const Windows windows = window_bytes ? cut_into_windows(graph, *window_bytes) : Windows();
   if (options.optimize) relay::fuse(graph);
   if (options.optimize && target.is_gpu()) take_softmax_online(graph, target);
-  finish_step("fused.relay");
+  if (options.optimize) order_for_memory(graph);
+  finish_step(graph, dump, "fused.relay");
 
   const relay::Kernels kernels =
       relay::schedule_with_layouts(graph, [&](schedule::Schedule& s, const topi::Freedoms& freedoms) {
@@ -72,17 +60,51 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
   std::string schedules = describe_schedules(kernels);
   dump.write("scheduled.tir", [&] { return schedules; });
 
-  MachineCode machine_code =
-      generate_code(map_to_vector(kernels.distinct, &schedule::Schedule::func), target, dump);
+  const Calls calls = choose_calls(graph, kernels, options.optimize);
+  MachineCode machine_code = generate_code(calls.funcs, target, dump);
   std::map<std::string, std::string> sources{{"relay", relay::to_text(graph)},
                                              {"tir", std::move(schedules)},
                                              {"source", std::move(machine_code.source)},
                                              {"asm", std::move(machine_code.assembly)}};
 
-  runtime::Program program = plan_program(graph, kernels, machine_code.sequences, evaluate);
+  runtime::Program program =
+      plan_program(graph, {kernels, calls, machine_code.sequences, windows},
+                   {options.memory_limit, options.prefetch, target.is_gpu()}, evaluate);
   program.code = std::move(machine_code.code);
   program.sources = std::move(sources);
   return program;
+}
+
+}  // namespace
+
+runtime::Program build_program(relay::Graph graph, const CompileOptions& options) {
+  const Target target = resolve_target(options.target);
+  Evaluator evaluate;
+  Dumper dump(options.dump_dir);
+  finish_step(graph, dump, "imported.relay");
+
+  relay::declare_state(graph, options.state);
+  relay::partition(graph, options.sharding);
+  if (graph.partition) finish_step(graph, dump, "partitioned.relay");
+
+  relay::remove_dead_code(graph);
+  if (options.optimize) relay::simplify(graph, std::ref(evaluate));
+  relay::split_weights(graph);
+  relay::store_state_in_place(graph);
+  separate_outputs(graph);
+  finish_step(graph, dump, "simplified.relay");
+
+  if (!options.memory_limit)
+    return build_kernels(std::move(graph), std::nullopt, target, options, evaluate, dump);
+  const std::vector<int64_t> sizes = window_sizes(graph, *options.memory_limit);
+  for (const int64_t window_bytes : std::span(sizes).first(sizes.size() - 1)) {
+    try {
+      return build_kernels(graph, window_bytes, target, options, evaluate, dump);
+    } catch (const LimitError&) {
+      continue;  // Smaller windows may fit.
+    }
+  }
+  return build_kernels(std::move(graph), sizes.back(), target, options, evaluate, dump);
 }
 
 }  // namespace heddle::driver

@@ -1,9 +1,9 @@
 #include "driver/plan.h"
 
-#include <unordered_map>
 #include <unordered_set>
 
-#include "driver/arena.h"
+#include "driver/scope.h"
+
 #include "driver/sizes.h"
 #include "driver/weights.h"
 #include "relay/builder.h"
@@ -22,68 +22,15 @@ using relay::Value;
 using relay::ValueId;
 using runtime::Location;
 using runtime::Space;
-using Locations = std::vector<Location>;
 
 namespace {
 
-/// Where the values of one graph or region are, as its nodes are planned.
-class Scope {
- public:
-  /// The graph may overwrite an input that is where one of its outputs must end up.
-  Scope(const Graph& graph, const Locations& inputs, const Locations& outputs)
-      : graph(graph), last_reader_(graph.values.size(), -1) {
-    for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-      for (const ValueId input : graph.nodes[node].inputs) last_reader_[input] = node;
-    }
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      last_reader_[graph.outputs[i].value] = INT32_MAX;
-      destinations_[graph.outputs[i].value] = outputs[i];
-    }
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      put(graph.inputs[i], inputs[i]);
-      if (!contains(outputs, inputs[i])) borrowed_.insert(graph.inputs[i]);
-    }
-  }
-
-  Location operator[](ValueId value) const { return locations_.at(value); }
-
-  void put(ValueId value, Location location) {
-    locations_[value] = location;
-    int& busy_until = busy_until_.try_emplace(location, -1).first->second;
-    busy_until = std::max(busy_until, last_reader_[value]);
-  }
-
-  /// Where an output belongs, if nothing that is there is still needed by the time of `node`.
-  std::optional<Location> free_destination(ValueId value, int node) const {
-    const auto destination = destinations_.find(value);
-    if (destination == destinations_.end()) return std::nullopt;
-    const auto busy = busy_until_.find(destination->second);
-    return busy == busy_until_.end() || busy->second < node ? std::optional(destination->second)
-                                                            : std::nullopt;
-  }
-
-  bool may_overwrite(ValueId value, int node) const {
-    return !graph.values[value].constant && !borrowed_.contains(value) && last_reader_[value] == node &&
-           std::ranges::count(graph.nodes[node].inputs, value) == 1;
-  }
-
-  const Graph& graph;
-
- private:
-  std::vector<int> last_reader_;
-  std::unordered_map<ValueId, Location> locations_;
-  std::unordered_map<ValueId, Location> destinations_;
-  std::unordered_set<ValueId> borrowed_;
-  std::map<Location, int> busy_until_;
-};
-
 class Planner {
  public:
-  Planner(Graph& graph, const relay::Kernels& kernels, const std::vector<CallSequence>& sequences,
-          Evaluator& evaluate)
-      : graph_(graph), kernels_(kernels), sequences_(sequences), weights_(graph, program_, evaluate) {}
+  Planner(Graph& graph, const Compiled& compiled, Evaluator& evaluate)
+      : graph_(graph), compiled_(compiled), weights_(graph, program_, evaluate) {}
 
-  runtime::Program plan() {
+  runtime::Program plan(const MemoryOptions& options) {
     declare_dims();
     const Locations inputs = map_to_vector(graph_.inputs, [&](ValueId input) {
       return add_port(graph_.values[input].name, input, &relay::State::input, program_.inputs, Space::input);
@@ -97,7 +44,7 @@ class Planner {
     // Their shapes may name extents that were measured on the way.
     for (const relay::Output& output : graph_.outputs)
       add_port(output.name, output.value, &relay::State::output, program_.outputs, Space::output);
-    place_in_arena(program_, buffer_bytes_);
+    place_in_arena(program_, operands_, options);
     return std::move(program_);
   }
 
@@ -147,7 +94,7 @@ class Planner {
   }
 
   void add_graph(const Graph& graph, const Locations& inputs, const Locations& outputs) {
-    Scope scope(graph, inputs, outputs);
+    Scope scope(graph, compiled_.calls, inputs, outputs);
     for (int node = 0; node < std::ssize(graph.nodes); ++node)
       std::visit([&](const auto& action) { add(action, scope, node); }, graph.nodes[node].action);
 
@@ -163,17 +110,17 @@ class Planner {
     program_.steps.insert(program_.steps.end(), copies.begin(), copies.end());
   }
 
-  void add(const relay::Kernel& /*kernel*/, Scope& scope, int at) {
-    const Locations inputs = inputs_of(scope, at);
-    add_launches(scope.graph.nodes[at], concatenate(inputs, place_results(scope, at)));
-  }
+  void add(const relay::Kernel& /*kernel*/, Scope& scope, int at) { add_call(scope, at); }
+  void add(const relay::Update& /*update*/, Scope& scope, int at) { add_call(scope, at); }
 
-  void add(const relay::Update& /*update*/, Scope& scope, int at) {
+  void add_call(Scope& scope, int at) {
     const Node& node = scope.graph.nodes[at];
+    const auto [func, overwritten] = compiled_.calls.of_node.at(&node);
     const Locations inputs = inputs_of(scope, at);
-    add_launches(
-        node,
-        concatenate(inputs, {take_over(scope, at, node.inputs.size() - 1, inputs.back(), node.outputs[0])}));
+    const Locations results =
+        overwritten ? Locations{take_over(scope, at, *overwritten, inputs[*overwritten], node.outputs[0])}
+                    : place_results(scope, at);
+    if (func) add_launches(node, compiled_.sequences[*func], concatenate(inputs, results));
   }
 
   void add(const relay::Branch& /*branch*/, Scope& scope, int at) {
@@ -207,8 +154,15 @@ class Planner {
   }
 
   void add(const relay::Measure& measure, Scope& scope, int at) {
-    program_.steps.emplace_back(
-        runtime::Measure{inputs_of(scope, at)[0], DType::i64, sizes_.declare(measure.dim)});
+    const int64_t dim = sizes_.declare(measure.dim);
+    const std::optional<Array>& known = scope.graph.values[scope.graph.nodes[at].inputs[0]].constant;
+    // One that is out of range is left to fail the run.
+    if (const int64_t value = known ? known->elements<int64_t>()[0] : 0;
+        known && value >= measure.dim->range.min && value <= measure.dim->range.max) {
+      program_.steps.emplace_back(runtime::Assign{dim, value});
+    } else {
+      program_.steps.emplace_back(runtime::Measure{inputs_of(scope, at)[0], DType::i64, dim});
+    }
   }
 
   void add(const relay::Require& require, Scope& /*scope*/, int /*at*/) {
@@ -229,13 +183,22 @@ class Planner {
     Locations locations;
     for (const ValueId input : node.inputs) {
       const Value& value = scope.graph.values[input];
-      const tir::Layout layout = value.constant && node.definition
-                                     ? kernels_.distinct[kernels_.of_node.at(&node)].layout_of(
-                                           node.definition->inputs[locations.size()].name())
-                                     : tir::Layout();
-      locations.push_back(value.constant ? weights_.use(value, layout) : scope[input]);
+      locations.push_back(value.constant ? use_weight(value, node, locations.size()) : scope[input]);
     }
     return locations;
+  }
+
+  Location use_weight(const Value& value, const Node& node, size_t input) {
+    const relay::Kernels& kernels = compiled_.kernels;
+    const tir::Layout layout =
+        node.definition
+            ? kernels.distinct[kernels.of_node.at(&node)].layout_of(node.definition->inputs[input].name())
+            : tir::Layout();
+    const bool is_window = compiled_.windows.contains(value.constant->data());
+    const Location location = weights_.use(value, layout);
+    const size_t bytes = program_.weights[on_rank(program_, location, 0).position].bytes();
+    operands_.try_emplace(location, Operand{value.name, static_cast<int64_t>(bytes), is_window});
+    return location;
   }
 
   Location place(Scope& scope, int at, ValueId value) {
@@ -257,11 +220,10 @@ class Planner {
     return source;
   }
 
-  void add_launches(const Node& node, const Locations& parameter_locations) {
-    const CallSequence& sequence = sequences_[kernels_.of_node.at(&node)];
+  void add_launches(const Node& node, const CallSequence& sequence, const Locations& parameter_locations) {
     std::map<std::string, Location> buffers;
     std::map<std::string, int64_t> bytes = sequence.workspace_bytes;
-    for (const auto& [name, size] : sequence.workspace_bytes) buffers[name] = new_buffer(size);
+    for (const auto& [name, size] : sequence.workspace_bytes) buffers[name] = new_buffer(name, size);
     const std::vector<tir::Buffer> parameters =
         concatenate(node.definition->inputs, node.definition->outputs);
     for (size_t i = 0; i < parameters.size(); ++i) {
@@ -298,11 +260,14 @@ class Planner {
     return launch;
   }
 
-  Location new_buffer(int64_t bytes) {
-    buffer_bytes_.push_back(bytes);
-    return {Space::arena, std::ssize(buffer_bytes_) - 1};
+  Location new_buffer(const std::string& name, int64_t bytes) {
+    const Location location{Space::arena, std::ssize(operands_)};
+    operands_[location] = {name, bytes};
+    return location;
   }
-  Location new_buffer(const Value& value) { return new_buffer(tir::most_bytes(value.dtype, value.shape)); }
+  Location new_buffer(const Value& value) {
+    return new_buffer(value.name, tir::most_bytes(value.dtype, value.shape));
+  }
 
   runtime::Size bytes_of(const Value& value) const {
     return sizes_(element_count(value.shape) * static_cast<int64_t>(size_of(value.dtype)));
@@ -329,12 +294,11 @@ class Planner {
   }
 
   const Graph& graph_;
-  const relay::Kernels& kernels_;
-  const std::vector<CallSequence>& sequences_;
+  const Compiled& compiled_;
   runtime::Program program_;
   Sizes sizes_{program_.dims};
   Weights weights_;
-  std::vector<int64_t> buffer_bytes_;
+  std::map<Location, Operand> operands_;
 };
 
 }  // namespace
@@ -354,9 +318,9 @@ void separate_outputs(Graph& graph) {
   }
 }
 
-runtime::Program plan_program(Graph& graph, const relay::Kernels& kernels,
-                              const std::vector<CallSequence>& sequences, Evaluator& evaluate) {
-  return Planner(graph, kernels, sequences, evaluate).plan();
+runtime::Program plan_program(Graph& graph, const Compiled& compiled, const MemoryOptions& options,
+                              Evaluator& evaluate) {
+  return Planner(graph, compiled, evaluate).plan(options);
 }
 
 }  // namespace heddle::driver

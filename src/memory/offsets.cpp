@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "memory/occupancy.h"
+#include "memory/search.h"
+#include "support/containers.h"
 
 namespace heddle::memory {
 namespace {
@@ -13,7 +17,9 @@ namespace {
 /// Buffers of higher priority are placed first.
 using Priority = double (*)(const Lifetime&);
 
-double steps_of(const Lifetime& buffer) { return static_cast<double>(buffer.end - buffer.start); }
+double steps_of(const Lifetime& buffer) {
+  return static_cast<double>(buffer.end) - static_cast<double>(buffer.start);
+}
 
 /// No one order is best on every graph, and trying each is cheap.
 constexpr std::array<Priority, 4> priorities{
@@ -47,10 +53,8 @@ int64_t best_fit(std::span<const ByteRange> taken, int64_t size) {
 }
 
 Plan place_greedily(std::span<const Lifetime> buffers, Priority priority) {
-  std::vector<size_t> order;
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    if (needs_space(buffers[i])) order.push_back(i);
-  }
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-priority(buffers[i]), i); });
 
   Plan plan{.offsets = std::vector<int64_t>(buffers.size())};
@@ -63,17 +67,103 @@ Plan place_greedily(std::span<const Lifetime> buffers, Priority priority) {
   return plan;
 }
 
-}  // namespace
-
-std::vector<int64_t> plan_offsets(std::span<const Lifetime> buffers) {
-  const int64_t lower_bound = lower_bound_bytes(buffers);
+Plan place_by_heuristic(std::span<const Lifetime> buffers, int64_t goal) {
   Plan best{.bytes = std::numeric_limits<int64_t>::max()};
   for (const Priority priority : priorities) {
     Plan plan = place_greedily(buffers, priority);
     if (plan.bytes < best.bytes) best = std::move(plan);
-    if (best.bytes == lower_bound) break;
+    if (best.bytes <= goal) break;
   }
-  return std::move(best.offsets);
+  return best;
+}
+
+/// 1, 1, 2, 1, 1, 2, 4...: Luby's lengths for restarts, which give short and long attempts equal time.
+int64_t restart_length(uint64_t attempt) {
+  while (!std::has_single_bit(attempt + 1)) attempt -= std::bit_floor(attempt) - 1;
+  return static_cast<int64_t>(attempt + 1) / 2;
+}
+
+/// Unless only the goal will do, two attempts in three aim part of the way there.
+void improve(Plan& best, std::span<const Lifetime> buffers, int64_t goal, bool only_goal,
+             const Effort& effort) {
+  constexpr int64_t choices_per_buffer = 8;
+  constexpr uint64_t attempts_per_length = 20;  // One for each way in which the search orders its choices.
+  Search search(buffers);
+  int64_t stride = (best.bytes - goal) / 2;
+  for (uint64_t attempt = 0; best.bytes > goal && !search.is_spent(effort); ++attempt) {
+    const bool aims_at_goal = only_goal || attempt % 3 == 0;
+    const int64_t height = aims_at_goal ? goal : std::max(goal, best.bytes - 1 - stride);
+    const int64_t choices =
+        restart_length(attempt / attempts_per_length + 1) * choices_per_buffer * std::ssize(buffers);
+    const Search::Outcome outcome = search.attempt(height, choices, effort);
+    if (outcome == Search::Outcome::found) {
+      best.offsets = search.offsets();
+      best.bytes = height_of(buffers, best.offsets);
+    } else if (outcome == Search::Outcome::impossible) {
+      if (only_goal) return;
+      goal = height + 1;
+    }
+    if (!aims_at_goal) stride = (best.bytes - goal) >> (1 + attempt / 3 % 3);
+  }
+}
+
+/// The buffers that need space, in runs that share no step with each other.
+std::vector<std::vector<size_t>> independent_runs(std::span<const Lifetime> buffers) {
+  std::vector<size_t> order;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (needs_space(buffers[i])) order.push_back(i);
+  }
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return buffers[i].start; });
+  std::vector<std::vector<size_t>> runs;
+  int64_t reach = INT64_MIN;
+  for (const size_t i : order) {
+    if (buffers[i].start >= reach) runs.emplace_back();
+    runs.back().push_back(i);
+    reach = std::max(reach, buffers[i].end);
+  }
+  return runs;
+}
+
+/// One of `ways` equal shares of what is left.
+Effort share_of(const Effort& effort, int64_t steps, int64_t ways) {
+  const auto now = std::chrono::steady_clock::now();
+  return {steps, effort.deadline ? std::optional(now + (*effort.deadline - now) / ways) : std::nullopt};
+}
+
+}  // namespace
+
+std::vector<int64_t> plan_offsets(std::span<const Lifetime> buffers, std::optional<int64_t> capacity,
+                                  const Effort& effort) {
+  const int64_t goal = std::max(lower_bound_bytes(buffers), capacity.value_or(0));
+  const std::vector<std::vector<size_t>> runs = independent_runs(buffers);
+  const auto parts = map_to_vector(runs, [&](const std::vector<size_t>& run) {
+    return map_to_vector(run, [&](size_t i) { return buffers[i]; });
+  });
+  std::vector<Plan> plans =
+      map_to_vector(parts, [&](const std::vector<Lifetime>& part) { return place_by_heuristic(part, goal); });
+  int64_t unsolved = std::ranges::count_if(plans, [&](const Plan& plan) { return plan.bytes > goal; });
+  const int64_t steps_each = effort.steps / std::max<int64_t>(unsolved, 1);
+
+  std::vector<int64_t> offsets(buffers.size());
+  int64_t height = goal;
+  for (size_t run = 0; run < runs.size(); ++run) {
+    Plan& plan = plans[run];
+    // A capacity is missed if any run misses it, so each may take all the time.
+    if (plan.bytes > goal)
+      improve(plan, parts[run], height, capacity.has_value(),
+              share_of(effort, steps_each, capacity ? 1 : unsolved--));
+    height = std::max(height, plan.bytes);
+    for (size_t i = 0; i < runs[run].size(); ++i) offsets[runs[run][i]] = plan.offsets[i];
+  }
+  return offsets;
+}
+
+int64_t height_of(std::span<const Lifetime> buffers, std::span<const int64_t> offsets) {
+  int64_t height = 0;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (needs_space(buffers[i])) height = std::max(height, offsets[i] + buffers[i].size);
+  }
+  return height;
 }
 
 int64_t lower_bound_bytes(std::span<const Lifetime> buffers) {

@@ -12,4 +12,7 @@ namespace heddle::relay {
 ///  - a view, which only picks elements, is repeated in each kernel that reads it.
 void fuse(Graph& graph);
 
+/// A node with an attribute of this name keeps a kernel to itself.
+inline constexpr const char* runs_alone = "runs_alone";
+
 }  // namespace heddle::relay

@@ -40,6 +40,10 @@ std::vector<uint64_t> chunk_checksums(std::string_view bytes) {
   return checksums;
 }
 
+std::string describe_bad_checksum(const Blob& blob) {
+  return fmt::format("the {} bytes at offset {} fail their checksum", blob.size, blob.offset);
+}
+
 }  // namespace
 
 ContainerWriter::ContainerWriter(const std::filesystem::path& path) : file_(path) {
@@ -68,7 +72,7 @@ void ContainerWriter::commit(std::string_view manifest) {
 }
 
 ContainerReader::ContainerReader(const std::filesystem::path& path)
-    : name_(path.string()), file_(map_file(path)) {
+    : name_(path.string()), descriptor_(open_to_read(path)), file_(map_file(path, descriptor_)) {
   const std::string_view bytes = bytes_of(file_);
   if (!bytes.starts_with({magic.data(), magic.size()})) {
     fail("\"{}\" is not a Heddle module; `heddle compile` makes one from an ONNX file", name_);
@@ -100,9 +104,17 @@ Array ContainerReader::view(const Blob& blob) const {
 
 std::string_view ContainerReader::read(const Blob& blob) const {
   const std::string_view bytes = bytes_of(view(blob));
-  require(chunk_checksums(bytes) == blob.checksums,
-          fmt::format("the {} bytes at offset {} fail their checksum", blob.size, blob.offset));
+  require(chunk_checksums(bytes) == blob.checksums, describe_bad_checksum(blob));
   return bytes;
+}
+
+void ContainerReader::read_into(const Blob& blob, void* to) const {
+  for (size_t at = 0, chunk = 0; at < blob.size; at += chunk_bytes, ++chunk) {
+    const std::span bytes(static_cast<char*>(to) + at, std::min<size_t>(chunk_bytes, blob.size - at));
+    descriptor_.read_at(blob.offset + at, bytes, name_);
+    if (chunk >= blob.checksums.size() || checksum_of({bytes.data(), bytes.size()}) != blob.checksums[chunk])
+      require(false, describe_bad_checksum(blob));
+  }
 }
 
 void ContainerReader::require(bool holds, std::string_view damage) const {

@@ -46,12 +46,15 @@ class ContainerReader {
   Array view(const Blob& blob) const;
   /// The blob's bytes in place, after checking each chunk.
   std::string_view read(const Blob& blob) const;
+  /// Copies the blob without touching the mapping, and checks each chunk while it is still in cache.
+  void read_into(const Blob& blob, void* to) const;
 
   /// Throws the error for a damaged file unless `holds`.
   void require(bool holds, std::string_view damage) const;
 
  private:
   std::string name_;
+  Descriptor descriptor_;
   Array file_;
   std::string_view manifest_;
 };

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <exception>
 
+#include "runtime/cpu_transfers.h"
 #include "runtime/machine.h"
 #include "runtime/ranks/collectives.h"
 #include "runtime/thread_pool.h"
@@ -78,13 +79,15 @@ class CpuMachine final : public Machine {
                std::vector<KernelTime>* times) override {
     program_ = &executable.program();
     kernels_ = executable.kernels();
-    executable.verify_weights(rank);
+    weights_ = executable.resident_weights(rank);
     times_ = times;
     start_ = Clock::now();
+    CpuTransfers transfers(executable, start_);
+    transfers_ = &transfers;
     pool_.with_helpers(work);
   }
 
-  void* weight(int64_t index) const override { return program_->weights[index].data(); }
+  void* weight(int64_t index) const override { return weights_[index]; }
 
   void launch(size_t step, std::span<void* const> args, std::span<const int64_t> dims,
               int64_t /*blocks*/) override {
@@ -93,8 +96,12 @@ class CpuMachine final : public Machine {
     const int32_t status = kernels_[step](args.data(), dims.data(), &context);
     context.throw_if_failed(std::get<Launch>(program_->steps[step]), status);
     if (times_ != nullptr)
-      times_->push_back({seconds_between(start_, before), seconds_between(before, Clock::now())});
+      times_->push_back({seconds_between(start_, before), seconds_between(before, Clock::now()), std::nullopt,
+                         transfers_->take_times()});
   }
+
+  void transfer(size_t step, Location slow, void* fast) override { transfers_->start(step, slow, fast); }
+  void await(size_t transfer_step) override { transfers_->await(transfer_step); }
 
   void exchange(Transport& transport, const Exchange& step, const void* from, void* to,
                 int64_t count) override {
@@ -108,6 +115,8 @@ class CpuMachine final : public Machine {
   // Of the run under way.
   const Program* program_ = nullptr;
   std::span<const Kernel> kernels_;
+  std::span<void* const> weights_;
+  CpuTransfers* transfers_ = nullptr;
   std::vector<KernelTime>* times_ = nullptr;
   Clock::time_point start_;
 };

@@ -1,5 +1,6 @@
 #include "runtime/executable.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "support/error.h"
@@ -26,14 +27,32 @@ const Array& Executable::verified_weight(size_t index) const {
   return program().weights[index];
 }
 
-void Executable::verify_weights(int64_t rank) const {
-  if (const std::scoped_lock lock(loading_); verified_ranks_.contains(rank)) return;
+const Array& Executable::copied_weight(size_t index) const {
+  const std::scoped_lock lock(loading_);
+  if (!copied_weights_.contains(index)) {
+    const Array copy(program().weights[index].dtype(), program().weights[index].shape());
+    read_weight(index, copy.data());
+    copied_weights_[index] = copy;
+  }
+  return copied_weights_[index];
+}
+
+std::span<void* const> Executable::resident_weights(int64_t rank) const {
+  if (const std::scoped_lock lock(loading_); resident_weights_.contains(rank)) return resident_weights_[rank];
+  const bool copies = program().streaming && std::holds_alternative<ModuleFile>(origin_);
   const std::vector<bool> is_used = weights_used_by(program(), rank);
-  for (size_t weight = 0; weight < is_used.size(); ++weight) {
-    if (is_used[weight]) verified_weight(weight);
+  const std::vector<bool> is_streamed = weights_streamed_by(program(), rank);
+  std::vector<void*> weights(is_used.size());
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (is_used[i] && !is_streamed[i]) weights[i] = (copies ? copied_weight(i) : verified_weight(i)).data();
   }
   const std::scoped_lock lock(loading_);
-  verified_ranks_.insert(rank);
+  return resident_weights_.try_emplace(rank, std::move(weights)).first->second;
+}
+
+void Executable::read_weight(size_t index, void* to) const {
+  if (const auto* file = std::get_if<ModuleFile>(&origin_)) return file->read_weight(index, to);
+  std::ranges::copy(bytes_of(program().weights[index]), static_cast<char*>(to));
 }
 
 void Executable::save(const std::filesystem::path& path, const SaveOptions& options) const {

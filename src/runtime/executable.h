@@ -30,7 +30,11 @@ class Executable {
   /// These throw if weights are in a file and damaged. Each is read only once, and only by a rank that uses
   /// it.
   const Array& verified_weight(size_t index) const;
-  void verify_weights(int64_t rank) const;
+  /// By weight: where the CPU's kernels find those that are not streamed. Under a memory limit they are
+  /// copies, since a mapping would bring in their neighbours too.
+  std::span<void* const> resident_weights(int64_t rank) const;
+  /// Copies a weight, and verifies it each time.
+  void read_weight(size_t index, void* to) const;
 
  private:
   struct Loaded {
@@ -38,11 +42,14 @@ class Executable {
     std::vector<Kernel> kernels;
   };
 
+  const Array& copied_weight(size_t index) const;
+
   std::variant<Program, ModuleFile> origin_;
   mutable ForkSafeMutex loading_;
   mutable std::unique_ptr<const Loaded> loaded_;
   mutable std::set<size_t> verified_weights_;
-  mutable std::set<int64_t> verified_ranks_;
+  mutable std::map<size_t, Array> copied_weights_;
+  mutable std::map<int64_t, std::vector<void*>> resident_weights_;  ///< By rank.
 };
 
 /// Says, in the model's names, that a launch met an index outside an axis.

@@ -24,6 +24,7 @@ void append_time_of_each_launch(const Program& program, std::span<const size_t> 
     const auto [entry, is_new] = by_step.try_emplace(taken[i], times[i]);
     if (is_new) continue;
     entry->second.seconds += times[i].seconds;
+    entry->second.copies.insert(entry->second.copies.end(), times[i].copies.begin(), times[i].copies.end());
     if (times[i].counters) add(*entry->second.counters, *times[i].counters);
   }
   const KernelTime never{.counters = !times.empty() && times[0].counters ? std::optional(KernelCounters())
@@ -103,8 +104,9 @@ void* Executor::address_of(const Location& location) const {
   switch (location.space) {
     case Space::input: return input_addresses_[location.position];
     case Space::output: return output_addresses_[location.position];
-    case Space::weight: return machine_->weight(location.position);
-    case Space::shard: return machine_->weight(program().shards[location.position][rank_]);
+    case Space::weight:
+    case Space::shard: return machine_->weight(on_rank(program(), location, rank_).position);
+    case Space::spill: fail("only a transfer can reach an evicted value");
     case Space::state: return state_.data(location.position);
     case Space::arena: break;
   }
@@ -152,5 +154,12 @@ void Executor::take(const Exchange& exchange) {
   machine_->exchange(*transport_, exchange, address_of(exchange.from), address_of(exchange.to),
                      bindings_.evaluate(exchange.count));
 }
+
+void Executor::take(const Transfer& transfer) {
+  machine_->transfer(next_step_ - 1, on_rank(program(), transfer.slow, rank_),
+                     arena_.data() + transfer.arena_offset);
+}
+
+void Executor::take(const Await& await) { machine_->await(await.transfer); }
 
 }  // namespace heddle::runtime

@@ -40,6 +40,8 @@ class Executor {
   void take(const Jump& jump);
   void take(const Require& require);
   void take(const Exchange& exchange);
+  void take(const Transfer& transfer);
+  void take(const Await& await);
 
   std::unique_ptr<Machine> machine_;
   Buffer arena_;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <random>
 
 #include "support/error.h"
@@ -49,9 +50,36 @@ bool Descriptor::write_at(size_t offset, std::string_view bytes) const {
   return true;
 }
 
-Array map_file(const fs::path& path) {
+void Descriptor::read_at(size_t offset, std::span<char> bytes, std::string_view name) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(number_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0)
+      fail("cannot read \"{}\": {}", name, count < 0 ? last_system_error() : "it has been truncated");
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+}
+
+Descriptor open_to_read(const fs::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+Descriptor open_scratch_file() {
+  const char* folder = std::getenv("TMPDIR");
+  // Unlike /tmp, this is seldom kept in memory.
+  std::string name = fs::path(folder != nullptr ? folder : "/var/tmp") / "heddle-XXXXXX";
+  const int number = mkostemp(name.data(), O_CLOEXEC);
+  if (number < 0)
+    fail("cannot make the scratch file \"{}\": {}; TMPDIR names its folder", name, last_system_error());
+  unlink(name.c_str());
+  return Descriptor(number);
+}
+
+Array map_file(const fs::path& path) { return map_file(path, open_to_read(path)); }
+
+Array map_file(const fs::path& path, const Descriptor& file) {
   struct stat status{};
   if (!file.is_open() || fstat(file.number(), &status) != 0) {
     fail("cannot read \"{}\": {}", path.string(), last_system_error());

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "heddle/array.h"
 
@@ -19,6 +21,7 @@ std::string last_system_error();
 class Descriptor {
  public:
   explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor();
@@ -27,13 +30,21 @@ class Descriptor {
   bool is_open() const { return number_ >= 0; }
   /// False, with `errno` set, unless every byte was written.
   bool write_at(size_t offset, std::string_view bytes) const;
+  /// Throws, and calls the file `name`, unless every byte was read.
+  void read_at(size_t offset, std::span<char> bytes, std::string_view name) const;
 
  private:
   int number_;
 };
 
+/// The result is not open if that fails.
+Descriptor open_to_read(const std::filesystem::path& path);
+/// A file in the temporary folder that has no name, and so goes when it is closed.
+Descriptor open_scratch_file();
+
 /// A whole file as a read-only array of bytes. Pages are read when they are first touched.
 Array map_file(const std::filesystem::path& path);
+Array map_file(const std::filesystem::path& path, const Descriptor& file);
 
 /// A file that appears under its name whole, at `commit`, or not at all.
 class AtomicFile {

@@ -36,6 +36,9 @@ class Machine {
   virtual void* weight(int64_t index) const = 0;
   virtual void launch(size_t step, std::span<void* const> args, std::span<const int64_t> dims,
                       int64_t blocks) = 0;
+  /// Takes the `Transfer` at that step. `slow` is a weight or a place in the spill.
+  virtual void transfer(size_t step, Location slow, void* fast) = 0;
+  virtual void await(size_t transfer_step) = 0;
   virtual void exchange(Transport& transport, const Exchange& step, const void* from, void* to,
                         int64_t count) = 0;
 };

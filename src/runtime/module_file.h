@@ -21,6 +21,8 @@ class ModuleFile {
   /// It has no sources, and its weights view the file and may be damaged until `verify_weight` passes.
   const Program& program() const { return program_; }
   void verify_weight(size_t index) const;
+  /// Copies and verifies a weight, and maps none of its pages.
+  void read_weight(size_t index, void* to) const;
   std::map<std::string, std::string> read_sources() const;
 
  private:

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "runtime/kernel_abi.h"
 #include "runtime/manifest_generated.h"
@@ -91,6 +92,9 @@ class Decoder {
   Step decode(const fb::Step* step) const {
     if (const auto* launch = step->action_as_Launch()) return decode(launch);
     if (const auto* exchange = step->action_as_Exchange()) return decode(exchange);
+    if (const auto* transfer = step->action_as_Transfer()) return decode(transfer);
+    if (const auto* await = step->action_as_Await())
+      return Await{index(await->transfer(), step_count_, "step")};
     if (const auto* copy = step->action_as_Copy())
       return Copy{decode(copy->from()), decode(copy->to()), decode(copy->bytes())};
     if (const auto* measure = step->action_as_Measure())
@@ -140,6 +144,26 @@ class Decoder {
             dtype(stored->dtype()), decode(stored->count()), stored->bytes()};
   }
 
+  Transfer decode(const fb::Transfer* stored) const {
+    Transfer transfer{decode(stored->slow()),  stored->arena_offset(),  stored->bytes(),
+                      stored->is_eviction(),   stored->is_background(), stored->is_window(),
+                      stored->operand()->str()};
+    const auto fits = [&](int64_t offset, int64_t size) {
+      return offset >= 0 && offset <= size && transfer.bytes >= 0 && transfer.bytes <= size - offset;
+    };
+    container_.require(program_.streaming && fits(transfer.arena_offset, program_.arena_bytes),
+                       "a transfer is outside the arena");
+    for (int64_t rank = 0; rank < static_cast<int64_t>(ranks()); ++rank) {
+      const auto [space, position] = on_rank(program_, transfer.slow, rank);
+      container_.require(space == Space::spill
+                             ? fits(position, program_.streaming->spill_bytes)
+                             : space == Space::weight && !transfer.is_eviction &&
+                                   std::cmp_equal(program_.weights[position].bytes(), transfer.bytes),
+                         "a transfer does not match what it copies");
+    }
+    return transfer;
+  }
+
   size_t size_of(Space space) const {
     switch (space) {
       case Space::input: return program_.inputs.size();
@@ -148,6 +172,8 @@ class Decoder {
       case Space::arena: return std::max<int64_t>(program_.arena_bytes + 1, 0);
       case Space::state: return program_.states.size();
       case Space::shard: return program_.shards.size();
+      case Space::spill:
+        return program_.streaming ? std::max<int64_t>(program_.streaming->spill_bytes, 0) : 0;
     }
     return 0;
   }
@@ -201,13 +227,22 @@ ModuleFile::ModuleFile(const std::filesystem::path& path) : container_(path) {
   program_.weights = decoder.decode_all(variant.weights());
   program_.states = decoder.decode_all(variant.states());
   program_.shards = decoder.decode_all(variant.shards());
+  if (const fb::Streaming* streaming = variant.streaming())
+    program_.streaming = {streaming->limit_bytes(), streaming->spill_bytes(), streaming->stall_seconds()};
   program_.steps = decoder.decode_all(variant.steps());
+  for (const Step& step : program_.steps) {
+    const auto* await = std::get_if<Await>(&step);
+    container_.require(await == nullptr || std::holds_alternative<Transfer>(program_.steps[await->transfer]),
+                       "it awaits a step that is no transfer");
+  }
   for (const fb::Weight* weight : *variant.weights()) weights_.push_back(Decoder::decode(weight->data()));
   for (const fb::Source* source : *variant.sources())
     sources_[source->kind()->str()] = Decoder::decode(source->text());
 }
 
 void ModuleFile::verify_weight(size_t index) const { container_.read(weights_[index]); }
+
+void ModuleFile::read_weight(size_t index, void* to) const { container_.read_into(weights_[index], to); }
 
 std::map<std::string, std::string> ModuleFile::read_sources() const {
   std::map<std::string, std::string> sources;

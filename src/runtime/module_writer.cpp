@@ -127,6 +127,19 @@ class ModuleWriter {
         static_cast<uint8_t>(exchange.dtype), encode(exchange.count), exchange.bytes);
   }
 
+  Offset<fb::Transfer> encode(const Transfer& transfer) {
+    const fb::Location slow = encode(transfer.slow);
+    return fb::CreateTransfer(builder_, &slow, transfer.arena_offset, transfer.bytes, transfer.is_eviction,
+                              transfer.is_background, transfer.is_window, encode(transfer.operand));
+  }
+
+  Offset<fb::Await> encode(const Await& await) { return fb::CreateAwait(builder_, await.transfer); }
+
+  Offset<fb::Streaming> encode(const Streaming& streaming) {
+    return fb::CreateStreaming(builder_, streaming.limit_bytes, streaming.spill_bytes,
+                               streaming.stall_seconds);
+  }
+
   template <class Table>
   Offset<fb::Step> as_step(Offset<Table> action) {
     return fb::CreateStep(builder_, fb::ActionTraits<Table>::enum_value, action.Union());
@@ -146,10 +159,11 @@ class ModuleWriter {
     const auto sources = encode_all(program.sources);
     const auto states = encode_all(program.states);
     const auto shards = encode_all(program.shards);
+    const auto streaming = program.streaming ? encode(*program.streaming) : 0;
     return fb::CreateVariantDirect(builder_, code.target.c_str(), code.triple.c_str(), &features,
                                    kernel_abi_version, library, &weights, &steps, program.arena_bytes,
                                    program.arena_lower_bound_bytes, &sources, code.architecture.c_str(),
-                                   portable, &states, &shards);
+                                   portable, &states, &shards, streaming);
   }
 
   template <class Range>

@@ -25,4 +25,27 @@ std::vector<bool> weights_used_by(const Program& program, int64_t rank) {
   return is_used;
 }
 
+std::vector<bool> weights_streamed_by(const Program& program, int64_t rank) {
+  std::vector<bool> is_streamed(program.weights.size());
+  for (const Step& step : program.steps) {
+    const auto* transfer = std::get_if<Transfer>(&step);
+    if (transfer != nullptr && transfer->slow.space != Space::spill)
+      is_streamed[on_rank(program, transfer->slow, rank).position] = true;
+  }
+  return is_streamed;
+}
+
+Location on_rank(const Program& program, Location location, int64_t rank) {
+  return location.space == Space::shard ? Location{Space::weight, program.shards[location.position][rank]}
+                                        : location;
+}
+
+int64_t port_bytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const Port& port : program.inputs) bytes += port.most_bytes;
+  for (const Port& port : program.outputs) bytes += port.most_bytes;
+  for (const State& state : program.states) bytes += state.input.most_bytes;
+  return bytes;
+}
+
 }  // namespace heddle::runtime

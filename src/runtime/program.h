@@ -27,13 +27,14 @@ struct State {
   std::optional<int64_t> initial_weight;  ///< By default it starts as zeros, as few as the ranges allow.
 };
 
-/// A `shard` is the weight that `Program::shards` names for this rank.
-enum class Space : uint8_t { input, output, weight, arena, state, shard };
+/// A `shard` is the weight that `Program::shards` names for this rank. Evicted values wait in `spill`, which
+/// is slow memory.
+enum class Space : uint8_t { input, output, weight, arena, state, shard, spill };
 
 /// Where a kernel's argument lives.
 struct Location {
   Space space = Space::arena;
-  int64_t position = 0;  ///< A byte offset in the arena; elsewhere an index into the program's list.
+  int64_t position = 0;  ///< A byte offset in the arena or the spill; elsewhere an index into a list.
 
   auto operator<=>(const Location&) const = default;
 };
@@ -91,7 +92,24 @@ struct Exchange {
   int64_t bytes = 0;  ///< Of `to`, for the report.
 };
 
-using Step = std::variant<Launch, Copy, Measure, Assign, Jump, Require, Exchange>;
+/// Copies a weight or an evicted value into the arena, or evicts a value, once the steps before it have
+/// finished.
+struct Transfer {
+  Location slow;
+  int64_t arena_offset = 0;
+  int64_t bytes = 0;
+  bool is_eviction = false;
+  bool is_background = false;  ///< Whether later steps go on meanwhile, up to an `Await`.
+  bool is_window = false;
+  std::string operand;
+};
+
+/// Later steps wait for the background transfer at that step.
+struct Await {
+  int64_t transfer = 0;
+};
+
+using Step = std::variant<Launch, Copy, Measure, Assign, Jump, Require, Exchange, Transfer, Await>;
 
 /// How a program is spread over ranks, which all take the same steps.
 struct Partition {
@@ -99,6 +117,13 @@ struct Partition {
   int64_t rank_dim = 0;
   std::string mesh;
   std::vector<std::pair<std::string, std::string>> shardings;  ///< By value name.
+};
+
+/// What a program that was compiled under a memory limit adds.
+struct Streaming {
+  int64_t limit_bytes = 0;
+  int64_t spill_bytes = 0;
+  double stall_seconds = 0;  ///< How long a run is expected to wait for transfers.
 };
 
 /// The kernels, built for one kind of machine.
@@ -130,6 +155,7 @@ struct Program {
   std::optional<Partition> partition;
   std::vector<std::vector<int64_t>>
       shards;  ///< For each sharded weight, its index in `weights` on each rank.
+  std::optional<Streaming> streaming;
 };
 
 /// The buffers that a step reads or writes.
@@ -137,5 +163,13 @@ std::vector<Location*> locations_in(Step& step);
 
 /// By weight: whether that rank's steps may name it.
 std::vector<bool> weights_used_by(const Program& program, int64_t rank);
+/// The same, for those that transfers bring in.
+std::vector<bool> weights_streamed_by(const Program& program, int64_t rank);
+
+/// The location itself, unless it is a shard: then that rank's weight.
+Location on_rank(const Program& program, Location location, int64_t rank);
+
+/// What the inputs, outputs and state take at their largest.
+int64_t port_bytes(const Program& program);
 
 }  // namespace heddle::runtime

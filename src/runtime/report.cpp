@@ -18,6 +18,41 @@ Json describe(const KernelReport& kernel) {
           {"flops", kernel.flops}, {"bytes", kernel.bytes}, {"schedule", kernel.schedule}};
 }
 
+Json describe(const MemoryReport& memory) {
+  Json windows = Json::array();
+  for (const auto& [operand, start, use, bytes, copy_bytes] : memory.windows)
+    windows.push_back(
+        {{"operand", operand}, {"start", start}, {"use", use}, {"bytes", bytes}, {"copy_bytes", copy_bytes}});
+  return {{"weight_bytes", memory.weight_bytes},
+          {"state_bytes", memory.state_bytes},
+          {"arena_bytes", memory.arena_bytes},
+          {"lower_bound_bytes", memory.lower_bound_bytes},
+          {"peak_bytes", memory.peak_bytes},
+          {"limit_bytes", memory.limit_bytes ? Json(*memory.limit_bytes) : Json()},
+          {"resident_weight_bytes", memory.resident_weight_bytes},
+          {"streamed_bytes", memory.streamed_bytes},
+          {"prefetched_bytes", memory.prefetched_bytes},
+          {"evicted_bytes", memory.evicted_bytes},
+          {"predicted_stall_seconds", memory.predicted_stall_seconds},
+          {"windows", windows}};
+}
+
+/// The rows of a trace.
+enum class Track : uint8_t { kernels, prefetches, evictions };
+
+Json trace_event(const std::string& name, const char* category, const auto& time, Track track,
+                 const Json& args) {
+  constexpr double microseconds_per_second = 1e6;
+  return {{"name", name},
+          {"cat", category},
+          {"ph", "X"},
+          {"ts", time.start_seconds * microseconds_per_second},
+          {"dur", time.seconds * microseconds_per_second},
+          {"pid", 0},
+          {"tid", static_cast<int>(track)},
+          {"args", args}};
+}
+
 }  // namespace
 
 std::string to_json(const Report& report) {
@@ -31,13 +66,7 @@ std::string to_json(const Report& report) {
   return to_text(
       {{"target", report.target},
        {"kernels", kernels},
-       {"memory",
-        {{"weight_bytes", report.memory.weight_bytes},
-         {"state_bytes", report.memory.state_bytes},
-         {"arena_bytes", report.memory.arena_bytes},
-         {"lower_bound_bytes", report.memory.lower_bound_bytes},
-         {"streamed_bytes", 0},
-         {"windows", Json::array()}}},
+       {"memory", describe(report.memory)},
        {"collectives", collectives},
        {"sharding",
         {{"ranks", report.sharding.ranks}, {"mesh", report.sharding.mesh}, {"values", shardings}}}});
@@ -47,17 +76,17 @@ void save_trace(const std::filesystem::path& path, const Report& report, std::sp
   if (times.size() != report.kernels.size()) {
     fail("the report has {} kernels, but there are times for {}", report.kernels.size(), times.size());
   }
-  constexpr double microseconds_per_second = 1e6;
   Json events = Json::array();
   for (size_t i = 0; i < times.size(); ++i) {
-    events.push_back({{"name", report.kernels[i].name},
-                      {"cat", "kernel"},
-                      {"ph", "X"},
-                      {"ts", times[i].start_seconds * microseconds_per_second},
-                      {"dur", times[i].seconds * microseconds_per_second},
-                      {"pid", 0},
-                      {"tid", 0},
-                      {"args", describe(report.kernels[i])}});
+    events.push_back(
+        trace_event(report.kernels[i].name, "kernel", times[i], Track::kernels, describe(report.kernels[i])));
+    for (const CopyTime& copy : times[i].copies) {
+      const Track track = !copy.is_background ? Track::kernels
+                          : copy.is_eviction  ? Track::evictions
+                                              : Track::prefetches;
+      events.push_back(trace_event((copy.is_eviction ? "evict " : "fetch ") + copy.operand, "copy", copy,
+                                   track, {{"bytes", copy.bytes}}));
+    }
   }
   runtime::AtomicFile file(path);
   file.append(to_text({{"traceEvents", events}}) + '\n');

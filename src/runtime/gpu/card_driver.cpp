@@ -38,6 +38,11 @@ class CardDriver final : public Driver {
     }
   }
 
+  std::shared_ptr<std::byte> allocate_pinned(size_t bytes) override {
+    return {static_cast<std::byte*>(create<void*>(api().allocate_pinned, bytes, /*flags=*/0)),
+            [this](void* memory) { destroy(api().free_pinned, memory); }};
+  }
+
   void copy_to_device(Address to, const void* from, size_t bytes, Stream stream) override {
     call(api().copy_to_device, to, from, bytes, stream);
   }

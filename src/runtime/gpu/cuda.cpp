@@ -111,6 +111,8 @@ class Cuda final : public Vendor {
     bind(functions_.device_memory, "cuDeviceTotalMem_v2");
     bind(functions_.allocate, "cuMemAlloc_v2");
     bind(functions_.free, "cuMemFree_v2");
+    bind(functions_.allocate_pinned, "cuMemHostAlloc");
+    bind(functions_.free_pinned, "cuMemFreeHost");
     bind(functions_.copy_to_device, "cuMemcpyHtoDAsync_v2");
     bind(functions_.copy_to_host, "cuMemcpyDtoHAsync_v2");
     bind(functions_.copy_on_device, "cuMemcpyDtoDAsync_v2");

@@ -37,6 +37,11 @@ class Driver {
   /// `bytes` is not 0. The memory is aligned to 256 bytes, and its contents are unset.
   virtual Address allocate(size_t bytes) = 0;
   virtual void release(Address memory) noexcept = 0;
+  /// Host memory that is locked in place, so that copies of it run beside kernels. It may not outlive this.
+  virtual std::shared_ptr<std::byte> allocate_pinned(size_t bytes) {
+    const auto memory = std::make_shared<std::vector<std::byte>>(bytes);
+    return {memory, memory->data()};
+  }
 
   virtual void copy_to_device(Address to, const void* from, size_t bytes, Stream stream) = 0;
   virtual void copy_to_host(void* to, Address from, size_t bytes, Stream stream) = 0;

@@ -81,6 +81,8 @@ class Hip final : public Vendor {
     bind(functions_.device_memory, "hipDeviceTotalMem");
     bind(functions_.allocate, "hipMalloc");
     bind(functions_.free, "hipFree");
+    bind(functions_.allocate_pinned, "hipHostMalloc");
+    bind(functions_.free_pinned, "hipHostFree");
     bind(functions_.copy_to_device, "hipMemcpyHtoDAsync");
     bind(functions_.copy_to_host, "hipMemcpyDtoHAsync");
     bind(functions_.copy_on_device, "hipMemcpyDtoDAsync");

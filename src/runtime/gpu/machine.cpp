@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "runtime/gpu/collectives.h"
+#include "runtime/gpu/transfers.h"
 #include "runtime/kernel_abi.h"
 #include "support/error.h"
 
@@ -59,15 +60,18 @@ class GpuMachine final : public Machine {
     is_timed_ = times != nullptr;
     timed_blocks_.clear();
     driver_.take_counters(stream_.get());  // Those of an earlier run.
+    transfers_.begin_run(*program_, loaded_->streamed_weights, is_timed_);
     try {
       if (bytes > 0) driver_.fill_with_zeros(address_of(device_bad_indices_.data()), bytes, stream_.get());
       work();
+      wait();
     } catch (...) {
       has_launched_ = false;
+      transfers_.abandon();
       driver_.synchronize(stream_.get());  // If this throws too, it names the earlier failure.
       throw;
     }
-    wait();
+    transfers_.finish();
     if (times != nullptr) collect_times(*times);
   }
 
@@ -91,6 +95,11 @@ class GpuMachine final : public Machine {
     mark(2 * timed_blocks_.size() + 1);
     timed_blocks_.push_back(blocks);
   }
+
+  void transfer(size_t step, Location slow, void* fast) override {
+    transfers_.start(step, slow, address_of(fast), timed_blocks_.size());
+  }
+  void await(size_t transfer_step) override { transfers_.await(transfer_step); }
 
   void exchange(Transport& transport, const Exchange& step, const void* from, void* to,
                 int64_t count) override {
@@ -120,12 +129,15 @@ class GpuMachine final : public Machine {
         times.push_back({.counters = timed_blocks_[i] > 0 ? counters.at(launched++) : KernelCounters()});
       }
     }
+    if (counters.empty() && !timed_blocks_.empty())
+      transfers_.add_times(events_.front().get(), std::span(times).last(timed_blocks_.size()));
   }
 
   std::shared_ptr<Residence> residence_;
   Driver& driver_;
   Owned<Stream> stream_;
   Collectives collectives_{driver_, stream_.get()};
+  Transfers transfers_{driver_, stream_.get()};
   Buffer device_bad_indices_;
   std::vector<BadIndexSlot> bad_indices_;
   std::vector<Owned<Event>> events_;  ///< One before each timed launch, and one after it.

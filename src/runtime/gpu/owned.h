@@ -23,6 +23,7 @@ class Owned {
   }
 
   Handle get() const { return handle_; }
+  explicit operator bool() const { return driver_ != nullptr; }
 
  private:
   Driver* driver_ = nullptr;

@@ -20,12 +20,25 @@ const Residence::Loaded& Residence::load(const Executable& executable, int64_t r
                                       : KernelHandle{});
   }
   const std::vector<bool> is_used = weights_used_by(program, rank);
+  const std::vector<bool> is_streamed = weights_streamed_by(program, rank);
   std::vector<Array> weights(is_used.size());
   for (size_t i = 0; i < weights.size(); ++i) {
-    if (is_used[i]) weights[i] = executable.verified_weight(i);
+    loaded.streamed_weights.push_back(is_streamed[i] ? pin(executable, i) : nullptr);
+    if (is_used[i] && !is_streamed[i]) weights[i] = executable.verified_weight(i);
   }
   loaded.weights = upload(weights);
   return programs_.emplace(&executable, std::move(loaded)).first->second;
+}
+
+const std::byte* Residence::pin(const Executable& executable, size_t weight) {
+  const Array& array = executable.program().weights[weight];
+  std::shared_ptr<std::byte>& pinned = pinned_weights_[{array.data(), array.bytes()}];
+  if (pinned == nullptr) {
+    std::shared_ptr<std::byte> memory = driver_->allocate_pinned(array.bytes());
+    executable.read_weight(weight, memory.get());
+    pinned = std::move(memory);
+  }
+  return pinned.get();
 }
 
 std::vector<Address> Residence::upload(const std::vector<Array>& weights) {

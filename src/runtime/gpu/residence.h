@@ -17,6 +17,7 @@ class Residence {
     Owned<CodeHandle> code;
     std::vector<KernelHandle> kernels;  ///< For each step.
     std::vector<Address> weights;
+    std::vector<const std::byte*> streamed_weights;  ///< In pinned host memory.
   };
 
   explicit Residence(std::shared_ptr<Driver> driver) : driver_(std::move(driver)) {}
@@ -28,6 +29,7 @@ class Residence {
 
  private:
   std::vector<Address> upload(const std::vector<Array>& weights);
+  const std::byte* pin(const Executable& executable, size_t weight);
 
   using HostBytes = std::pair<const void*, size_t>;
 
@@ -36,6 +38,7 @@ class Residence {
   std::map<const Executable*, Loaded> programs_;
   /// By where they are on the host, so that programs for different shapes share here what they share there.
   std::map<HostBytes, Owned<Address>> weights_;
+  std::map<HostBytes, std::shared_ptr<std::byte>> pinned_weights_;
 };
 
 }  // namespace heddle::runtime::gpu

@@ -28,6 +28,8 @@ struct CommonFunctions {
   Function<size_t*, int> device_memory;
   Function<Address*, size_t> allocate;
   Function<Address> free;
+  Function<void**, size_t, unsigned> allocate_pinned;
+  Function<void*> free_pinned;
   Function<Address, const void*, size_t, Stream> copy_to_device;
   Function<void*, Address, size_t, Stream> copy_to_host;
   Function<Address, Address, size_t, Stream> copy_on_device;

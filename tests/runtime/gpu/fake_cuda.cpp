@@ -93,6 +93,10 @@ CUresult cuMemAlloc(CUdeviceptr* memory, size_t bytes) {
   return status;
 }
 CUresult cuMemFree(CUdeviceptr memory) { return ON_CARD(m.free(pointer(memory))); }
+CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
+  return ON_CARD(flags == 0 ? m.allocate(memory, bytes) : fake::invalid_value);
+}
+CUresult cuMemFreeHost(void* memory) { return ON_CARD(m.free(memory)); }
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   return ON_CARD(m.copy_in(pointer(to), from, bytes, stream));
 }

@@ -66,6 +66,10 @@ hipError_t hipSetDevice(int ordinal) { return ANYWHERE(put(&fake::current_card()
 
 hipError_t hipMalloc(void** memory, size_t bytes) { return ON_CARD(m.allocate(memory, bytes)); }
 hipError_t hipFree(void* memory) { return ON_CARD(m.free(memory)); }
+hipError_t hipHostMalloc(void** memory, size_t bytes, unsigned flags) {
+  return ON_CARD(flags == hipHostMallocDefault ? m.allocate(memory, bytes) : fake::invalid_value);
+}
+hipError_t hipHostFree(void* memory) { return ON_CARD(m.free(memory)); }
 hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, HostSource from, size_t bytes, hipStream_t stream) {
   return ON_CARD(m.copy_in(to, from, bytes, stream));
 }

@@ -1,0 +1,3 @@
+from collections.abc import Sequence
+
+def plan(buffers: Sequence[Sequence[int]], capacity: int | None, seconds: float) -> list[int]: ...

@@ -1,0 +1,231 @@
+"""Running under `memory_limit`."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import heddle
+from memory_models import hourglass, layers, random, tied_embedding, with_weights
+from oracle import assert_same, run_onnxruntime
+
+ROOT = Path(__file__).parents[2]
+BIN = ROOT / "build" / "bin"
+IDS = np.array([0, 1002, -1, 517, 64])
+
+# A model, its inputs, and a limit.
+CASES = {
+    "weights": (layers(12, 40), {"x0": random(8, 40)}, 40_000),
+    "windows": (tied_embedding(1003, 24), {"ids": IDS}, 64_000),
+    "evictions": (hourglass(8, 67, 16), {"a0": random(67, 16)}, 33_000),
+}
+
+
+def run_limited(model, inputs, limit, **options):
+    """Checks the answers, bit for bit, and returns the report on memory."""
+    module = heddle.compile(model, memory_limit=limit, **options)
+    unlimited = heddle.compile(model, **options)
+    memory = module.report()["memory"]
+    assert memory["peak_bytes"] <= limit < unlimited.report()["memory"]["peak_bytes"]
+    expected = unlimited.run(inputs)
+    for _ in range(2):
+        for name, output in module.run(inputs).items():
+            assert_array_equal(output, expected[name])
+    return memory
+
+
+def least_limit(model, limit=1, **options):
+    with pytest.raises(heddle.Error, match="the least that would work") as refusal:
+        heddle.compile(model, memory_limit=limit, **options)
+    return int(re.search(r"(\d+) bytes", str(refusal.value))[1])
+
+
+def test_streams_the_weights_that_are_not_resident():
+    memory = run_limited(*CASES["weights"])
+    assert 0 < memory["resident_weight_bytes"] == memory["weight_bytes"] - memory["streamed_bytes"]
+    assert memory["prefetched_bytes"] > 0
+    assert memory["windows"] == []
+
+
+def test_without_prefetching_every_copy_is_a_stall():
+    without = run_limited(*CASES["weights"], prefetch=False)
+    assert without["prefetched_bytes"] == 0 < without["predicted_stall_seconds"]
+
+
+def test_a_limit_that_everything_fits_in_changes_nothing():
+    model = CASES["windows"][0]
+    report = heddle.compile(model).report()
+    limited = heddle.compile(model, memory_limit="1MiB").report()
+    assert (limited["kernels"], limited["memory"]["streamed_bytes"]) == (report["kernels"], 0)
+
+
+def test_looks_up_and_multiplies_by_a_table_larger_than_the_limit():
+    windows = run_limited(*CASES["windows"])["windows"]
+    assert "table" in {window["operand"] for window in windows}
+    for window in windows:
+        assert window["bytes"] < 64_000 / 4
+        assert window["copy_bytes"] == (window["bytes"] if window["start"] < window["use"] else 0)
+
+
+def test_a_bad_index_is_reported_through_windows():
+    model, _, limit = CASES["windows"]
+    with pytest.raises(heddle.Error, match='Gather "embed": index 1003 is out of range'):
+        heddle.compile(model, memory_limit=limit).run({"ids": np.array([0, 1, 1003, 2, 3])})
+
+
+@pytest.mark.parametrize(
+    ("graph", "weights"),
+    [
+        ("(float[3, 50] x) => (float[3, 333] y) { y = Gemm<transB = 1>(x, w, b) }", {"w": (333, 50), "b": (333,)}),
+        ("(float[2, 333] x) => (float[2, 333] y) { y = Gemm(x, w, x) }", {"w": (333, 333)}),
+        ("(float[1, 16, 5, 5] x) => (float[1, 130, 3, 3] y) { y = Conv(x, w) }", {"w": (130, 16, 3, 3)}),
+        ("(float[70, 1, 16] x) => (float[70, 1, 16] y) { y = MatMul(x, w) }", {"w": (70, 16, 16)}),
+        (
+            "(float[2, 256] x) => (float[2, 300] y) { w = DequantizeLinear(q, s) y = MatMul(x, w) }",
+            {"q": np.int8(random(256, 300) * 20), "s": np.array(0.003, np.float32)},
+        ),
+    ],
+    ids=["gemm", "residual", "conv", "batch", "quantized"],
+)
+def test_windows_serve_any_operator_with_an_axis_to_cut(graph, weights):
+    model = with_weights(f"one {graph}", **weights)
+    inputs = {"x": random(*(dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim))}
+    module = heddle.compile(model, memory_limit=48_000)
+    assert module.report()["memory"]["windows"]
+    assert_same([module.run(inputs)["y"]], run_onnxruntime(model, inputs))
+
+
+def test_evicts_values_that_are_needed_much_later():
+    assert run_limited(*CASES["evictions"])["evicted_bytes"] > 0
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_least_limit_that_an_error_gives_works(case):
+    model, inputs, _ = CASES[case]
+    least = least_limit(model)
+    assert least_limit(model, least - 1) == least
+    module = heddle.compile(model, memory_limit=least)
+    assert module.report()["memory"]["peak_bytes"] <= least
+    assert_same(list(module.run(inputs).values()), run_onnxruntime(model, inputs))
+
+
+def test_an_error_names_the_kernel_that_needs_the_most():
+    model = with_weights(
+        "g (float[64, 4] x) => (float[64, 4] y) { a = MatMul(x, u) [widest] b = MatMul(a, v) y = MatMul(b, w) }",
+        u=(4, 16),
+        v=(16, 24),
+        w=(24, 4),
+    )
+    with pytest.raises(heddle.Error, match=r"kernel \w+ \(widest\)"):
+        heddle.compile(model, memory_limit=1000)
+
+
+@pytest.mark.parametrize("streams", ["early", "late"])
+@pytest.mark.parametrize("target", ["cuda:sm_90", "nvptx:sm_80", "rocm:gfx942"])
+@pytest.mark.parametrize("case", CASES)
+def test_streams_in_the_emulator(case, target, streams, monkeypatch):
+    monkeypatch.setenv("HEDDLE_EMULATOR_STREAMS", streams)
+    model, inputs, limit = CASES[case]
+    module = heddle.compile(model, target=target, memory_limit=limit)
+    assert module.report()["memory"]["prefetched_bytes"] > 0
+    assert_same(list(module.run(inputs, device="emulator").values()), run_onnxruntime(model, inputs))
+
+
+def test_serves_a_range_of_sizes():
+    model = tied_embedding(1003, 24, tokens="tokens")
+    module = heddle.compile(model, dims={"tokens": (1, 5)}, memory_limit=64_000)
+    assert module.report()["memory"]["windows"]
+    for ids in IDS, IDS[:2]:
+        assert_same([module.run({"ids": ids})["logits"]], run_onnxruntime(model, {"ids": ids}))
+
+
+def test_counts_and_keeps_state():
+    model, inputs, limit = CASES["weights"]
+    context = heddle.compile(model, state={"x12": "x0"}, memory_limit=limit).context()
+    context.run(inputs)
+    context.run({})
+    once = run_onnxruntime(model, inputs)[0]
+    assert_allclose(context.state()["x0"], run_onnxruntime(model, {"x0": once})[0], atol=1e-4)
+
+
+def test_streams_within_loops_and_branches():
+    model = with_weights(
+        """g (float[4, 60] x, int64 trips, bool flag) => (float[4, 60] y) {
+            skip = MatMul(x, w0)
+            looped = Loop(trips, , skip) <body = body (int64 i, bool go, float[4, 60] h) => (bool on, float[4, 60] next) {
+                on = Identity(go) a = MatMul(h, w1) b = Tanh(a) next = MatMul(b, w2)
+            }>
+            chosen = If(flag) <
+                then_branch = yes () => (float[4, 60] p) { p = MatMul(looped, w3) },
+                else_branch = no () => (float[4, 60] q) { q = MatMul(looped, w4) }>
+            y = Add(chosen, skip)
+        }""",
+        **{f"w{i}": (60, 60) for i in range(5)},
+    )
+    module = heddle.compile(model, memory_limit=30_000)
+    assert module.report()["memory"]["prefetched_bytes"] > 0
+    for trips, flag in (0, True), (3, False):
+        inputs = {"x": random(4, 60), "trips": np.array(trips), "flag": np.array(flag)}
+        assert_same([module.run(inputs)["y"]], run_onnxruntime(model, inputs))
+
+
+def test_each_rank_streams_its_own_shards():
+    model, inputs, _ = CASES["weights"]
+    shardings = {f"w{i}": '[{}, {"a"}]' for i in range(12)}
+    module = heddle.compile(model, target="nvptx:sm_90", mesh={"a": 2}, shardings=shardings, memory_limit=24_000)
+    assert module.report()["memory"]["streamed_bytes"] > 0
+    assert_same(list(module.run(inputs, device="emulator").values()), run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize("prefetch", [True, False])
+def test_a_failed_read_is_an_error(tmp_path, prefetch):
+    model, inputs, limit = CASES["weights"]
+    path = tmp_path / "m.heddle"
+    heddle.compile(model, memory_limit=limit, prefetch=prefetch).save(path, strip=True)
+    whole = path.read_bytes()
+    module = heddle.load(path)
+    expected = module.run(inputs)["x12"]
+
+    path.write_bytes(bytes(len(whole)))
+    with pytest.raises(heddle.Error, match="fail their checksum"):
+        module.run(inputs)
+    path.write_bytes(b"")
+    with pytest.raises(heddle.Error, match="it has been truncated"):
+        module.run(inputs)
+    path.write_bytes(whole)
+    assert_array_equal(module.run(inputs)["x12"], expected)
+
+
+def test_a_scratch_file_that_cannot_be_made_is_an_error(tmp_path, monkeypatch):
+    model, inputs, limit = CASES["evictions"]
+    module = heddle.compile(model, memory_limit=limit)
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
+    with pytest.raises(heddle.Error, match="cannot make the scratch file"):
+        module.run(inputs)
+
+
+def test_the_runtime_stays_near_the_limit_and_the_trace_shows_its_copies(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    heddle.compile(layers(64, 512), memory_limit="8MiB").save("m")
+    np.save("x.npy", random(8, 512))
+    # A child starts with its parent's peak, so a small process must start it.
+    measure = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}), 0)[2].ru_maxrss)"
+    command = [sys.executable, "-S", "-c", measure, BIN / "heddle-run", "m", "--input", "x0=x.npy"]
+    output, kibibytes = subprocess.check_output(command, text=True).splitlines()
+    assert output == "x64: f32[8, 512]"
+    assert int(kibibytes) <= (8 + 32) * 1024
+
+    subprocess.run([BIN / "heddle", "bench", "m", "--seconds", "0.01", "--trace", "trace.json"], check=True)
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    copies = [event for event in events if event["cat"] == "copy"]
+    assert sum(copy["args"]["bytes"] for copy in copies) == heddle.load("m").report()["memory"]["streamed_bytes"]
+    assert {copy["tid"] for copy in copies} - {event["tid"] for event in events if event["cat"] == "kernel"}
+
+
+def test_the_tutorial_runs():
+    subprocess.run([sys.executable, ROOT / "tutorials" / "memory_limit.py"], check=True)
