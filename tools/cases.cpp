@@ -68,6 +68,8 @@ constexpr Row rows[] = {
     {"ArgMax/last-tie", "ArgMax<axis=1, select_last_index=1>(Floor(f32[7,131]))"},
     {"ArgMin/fused", "Add(ArgMin<axis=1>(Abs(f32[3,49,5])), [1])"},
     {"{CumSum,CumProd}/f32", "$1(f32[5,37]{0.5,1.5}, i64(1))"},
+    {"CumSum/{f32,i64}/long", "CumSum<reverse=1>($1[3,4097]{0,9}, i64(1))", "x[0].flip(1).cumsum(1).flip(1)"},
+    {"LogCumSumExp/{37,300}", "LogCumSumExp<axis=1>(f32[5,$1]{-9,9})", "x[0].logcumsumexp(1)"},
     {"{NegativeLogLikelihoodLoss,SoftmaxCrossEntropyLoss}/f32", "$1(f32[13,37]{1,3}, i64[13]{0,37})"},
 
     // Softmax and norms.
@@ -110,6 +112,10 @@ constexpr Row rows[] = {
     {"Attention/{f16,f32}", "Attention<is_causal=1>($1[2,3,19,16]{-1,1}, $1[2,3,19,16]{-1,1}, $1[2,3,19,16])",
      "F.scaled_dot_product_attention(*x, is_causal=True)"},
     {"RotaryEmbedding/f32", "RotaryEmbedding(f32[2,3,7,16], f32[11,8], f32[11,8], i64[2,7]{0,11})"},
+    {"LinearAttention/f32", "LinearAttention<q_num_heads=4, kv_num_heads=2>(f32[2,9,20], f32[2,9,10]{-0.5,0.5}, "
+     "f32[2,9,38], _, f32[2,9,2]{-1,0}, f32[2,9,2]{0,1})#2"},
+    {"GroupedMatMul/f32", "GroupedMatMul(f32[13,37], const f32[4,37,45], i64[13,2]{0,4})"},
+    {"Det/f32", "Det(f32[37,5,5])", "x[0].det()"},
 
     // Convolution and pooling.
     {"Conv/3x3/{f16,f32}", "Conv<pads=[1,1,1,1]>($1[2,5,13,11], const $1[19,5,3,3], const $1[19])",
@@ -126,10 +132,14 @@ constexpr Row rows[] = {
     {"MaxPool/indices", "MaxPool<kernel_shape=[2,3]>(f32[1,3,9,11])#2"},
     {"{GlobalAveragePool,GlobalLpPool,GlobalMaxPool}/f32", "$1(f32[2,37,7,7]{-9,-1})"},
     {"Col2Im/f32", "Col2Im(f32[1,12,20], [5,6], [2,2])"},
+    {"DeformConv/f32", "DeformConv(f32[1,3,9,11], const f32[5,3,3,2], f32[1,12,7,10])"},
+    {"CausalConvWithState/f32", "CausalConvWithState(f32[2,5,37], const f32[5,1,4], _, f32[2,5,3])#2"},
+    {"MaxUnpool/f32", "MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(f32[2,3,5,7], i64[2,3,5,7]{0,840})"},
 
     // Fourier transforms, resizing and sampling.
     {"DFT/f32", "DFT(f32[3,21,2])"},
     {"STFT/f32", "STFT(f32[2,67,1], i64(5), f32[12])"},
+    {"MelWeightMatrix/f32", "Add(MelWeightMatrix(i64(13), i64(64), i64(16000), f32(60), f32(7600)), f32[13])"},
     {"{BlackmanWindow,HammingWindow,HannWindow}/f32", "Add($1(i64(37)), f32[37])"},
     {"Resize/{nearest,linear,cubic}", "Resize<mode='$1'>(f32[1,3,7,9], _, _, [1,3,13,20])"},
     {"GridSample/f32", "GridSample(f32[2,3,7,9], f32[2,5,6,2]{-1.2,1.2})", "F.grid_sample(*x, align_corners=False)"},
@@ -157,8 +167,29 @@ constexpr Row rows[] = {
     {"GatherND/f32", "GatherND(f32[7,7,5], i64[13,2]{0,7})"},
     {"ScatterElements/f32", "ScatterElements<axis=1, reduction='add'>(f32[7,13], i64[7,9]{0,13}, f32[7,9])"},
     {"ScatterND/f32", "ScatterND<reduction='max'>(f32[13,7], i64[9,1]{0,13}, f32[9,7])"},
+    {"ScatterElements/many/{none,add,mul,max,mean}",
+     "ScatterElements<axis=1, reduction='$1'>(f32[7,149], i64[7,99]{0,149}, f32[7,99])"},
     {"TensorScatter/f32", "TensorScatter(f32[2,3,11,5], f32[2,3,2,5], i64[2]{0,9})"},
     {"ReverseSequence/f32", "ReverseSequence(f32[11,5,3], i64[5]{1,12})"},
+
+    // Sorting, selecting and boxes.
+    {"TopK/{f16,f32,i64}/{5,70}", "TopK($1[3,1000]{-99,99}, [$2])#2", "x[0].topk($2)"},
+    {"TopK/axis0", "TopK<axis=0, largest=0>(f32[49,37], [49])#2"},
+    {"NonZero/bool", "NonZero(bool[7,149])", "x[0].nonzero()"},
+    {"Compress/f32", "Compress<axis=0>(f32[300,7], bool[300])"},
+    {"Unique/sorted{0,1}", "Unique<sorted=$1>(i32[301]{-50,50})#4"},
+    {"NonMaxSuppression/f32", "NonMaxSuppression(Floor(f32[2,149,4]{0,30}), f32[2,3,149], [40], f32(0.2917))"},
+    {"RoiAlign/samples{0,2}",
+     "RoiAlign<output_height=3, output_width=2, sampling_ratio=$1>(f32[2,5,13,11], f32[7,4]{0,10}, i64[7]{0,2})"},
+    {"MaxRoiPool/f32", "MaxRoiPool<pooled_shape=[3,2]>(f32[9,5,13,11], f32[7,5]{0,9})"},
+    {"TfIdfVectorizer/i64", "TfIdfVectorizer<mode='TF', min_gram_length=1, max_gram_length=2, max_skip_count=1, "
+     "pool_int64s=[2,0,1,1,2], ngram_counts=[0,1], ngram_indexes=[2,0,1]>(i64[5,37]{0,3})"},
+
+    // Random draws, which are the same on every target.
+    {"{Bernoulli,RandomNormalLike,RandomUniformLike}/f32", "Add($1(x=f32[5,37]{0,1}), x)"},
+    {"{RandomNormal,RandomUniform}/f32", "Add($1<shape=[5,37]>(), f32[37])"},
+    {"Dropout/training", "Dropout(f32[5,37], f32(0.25), bool(1))#2"},
+    {"Multinomial/f32", "Multinomial<sample_size=7>(f32[5,149])"},
 
     // Constants and shapes.
     {"{Shape,Size}/f32", "Add($1(f32[5,37]), i64[2])"},
@@ -173,6 +204,8 @@ constexpr Row rows[] = {
     {"QuantizeLinear/{i8,u8}", "QuantizeLinear(f32[5,37]{-40,40}, f32(0.25), $1(3))"},
     {"DequantizeLinear/i8", "DequantizeLinear(i8[5,37]{-128,128}, f32[37], i8[37])"},
     {"DynamicQuantizeLinear/f32", "DynamicQuantizeLinear(Clip(f32[5,37]{-20,70}, f32(-8), f32(55.75)))#3"},
+    {"{Pack,Unpack}/u8", "Unpack<bits=3>(Pack<bits=3>(u8[5,37]{0,8}), i64(37))"},
+    {"DequantizePacked/q4_k", "DequantizePacked<format='gguf:q4_k', shape=[2,256]>(u8[288]{0,64})"},
     {"MatMulInteger/u8", "MatMulInteger(u8[17,37]{0,256}, const i8[37,19]{-128,128}, u8(7))"},
     {"ConvInteger/u8", "ConvInteger(u8[1,3,9,11]{0,256}, const u8[5,3,3,3]{0,256}, u8(7))"},
     {"QLinearMatMul/u8",

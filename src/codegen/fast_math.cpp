@@ -10,7 +10,7 @@ using namespace tir;
 
 namespace {
 
-/// The coefficients, constant term first. All below are minimax fits for relative error.
+/// The coefficients, constant term first. All below are minimax fits.
 using Polynomial = std::vector<double>;
 
 Expr evaluate(const Polynomial& polynomial, const Expr& x) {
@@ -36,8 +36,23 @@ Expr fast_exp(const Expr& unclamped) {
   return evaluate(twice_exp, r) * half_scale;
 }
 
-/// x * p(x^2) / q(x^2) up to `limit`, where the function has rounded to 1.
-Expr odd_sigmoid(const Expr& x, double limit, const Polynomial& p, const Polynomial& q) {
+/// Beyond 1, this takes a small number from 1, so that `1 + erf(x)` keeps all the digits that f32 leaves it.
+Expr fast_erf(const Expr& x) {
+  const Polynomial near_zero{1.12837912,    -0.376123261,  0.112801792,
+                             -0.0267112822, 0.00491751273, -0.000563124574};
+  const Polynomial eighth_root_of_rest{0.793580275,   -0.261784385,   -0.0404041245, 0.0185156943,
+                                       0.00297670204, -0.00166059333, 0.000169148608};
+  const Expr magnitude = apply(Op::abs, {x});
+  Expr rest = evaluate(eighth_root_of_rest, min(magnitude, 4.0) - 1);
+  for (int i = 0; i < 3; ++i) rest = rest * rest;
+  const Expr far = 1 - rest;
+  return select(magnitude < 1, x * evaluate(near_zero, x * x), select(x < 0, -far, far));
+}
+
+Expr fast_tanh(const Expr& x) {
+  constexpr double limit = 8.7;  // Where the function has rounded to 1.
+  const Polynomial p{1, 0.134032151, 0.00352193867, 2.10437609e-05, 1.39620812e-08};
+  const Polynomial q{1, 0.467365397, 0.0259772253, 0.000332875687, 8.02389429e-07};
   const Expr square = x * x;
   const Expr ratio = x * evaluate(p, square) / evaluate(q, square);
   return min(max(select(square > limit * limit, x, ratio), -1.0), 1.0);
@@ -47,15 +62,8 @@ Expr expand(const Expr& call) {
   if (call->dtype != DType::f32) return call;
   switch (call->op) {
     case Op::exp: return fast_exp(call->operands[0]);
-    case Op::erf:
-      return odd_sigmoid(
-          call->operands[0], 3.85,
-          {1.12837917, 0.187441992, 0.052421125, 0.00365462008, 0.000285283186, 2.11250102e-06},
-          {1, 0.499449171, 0.112941992, 0.0147465192, 0.00114087781, 3.87547995e-05});
-    case Op::tanh:
-      return odd_sigmoid(call->operands[0], 8.7,
-                         {1, 0.134032151, 0.00352193867, 2.10437609e-05, 1.39620812e-08},
-                         {1, 0.467365397, 0.0259772253, 0.000332875687, 8.02389429e-07});
+    case Op::erf: return fast_erf(call->operands[0]);
+    case Op::tanh: return fast_tanh(call->operands[0]);
     default: return call;
   }
 }

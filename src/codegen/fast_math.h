@@ -8,7 +8,7 @@ namespace heddle::codegen {
 ///
 /// | function | greatest relative error | and                                        |
 /// | exp      | 2e-7                    | results below 2e-38 may be 0               |
-/// | erf      | 5e-7                    | exactly -1 or 1 beyond 3.85; never outside |
+/// | erf      | 5e-7                    | within 5e-8 beyond 2; never above 1        |
 /// | tanh     | 5e-7                    | exactly -1 or 1 beyond 8.7; never outside  |
 void expand_math(tir::Func& func);
 

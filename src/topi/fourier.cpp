@@ -1,10 +1,12 @@
 #include "topi/fourier.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "support/error.h"
 #include "tir/analyzer.h"
 #include "topi/elementwise.h"
+#include "topi/functions.h"
 
 namespace heddle::topi {
 namespace {
@@ -77,6 +79,26 @@ Tensor cosine_window(DType dtype, const Expr& size, const Expr& period,
     for (int k = 1; k < std::ssize(coefficients); ++k)
       total = total + of_turn(tir::Op::cos, i[0] * k, max(period, 1)) * coefficients[k];
     return cast(dtype, total);
+  });
+}
+
+Tensor mel_weights(DType dtype, const MelBands& bands) {
+  if (bands.count < 0 || bands.transform_length < 1 || bands.sample_rate < 1)
+    fail("the number of bands, the length and the sample rate must be positive");
+  constexpr double knee_hertz = 700;  // Mels are proportional to log(1 + hertz / knee).
+  const double low = std::log1p(bands.lowest_hertz / knee_hertz);
+  const double step =
+      (std::log1p(bands.highest_hertz / knee_hertz) - low) / (static_cast<double>(bands.count) + 2);
+  const auto corner = [&](const Expr& number) {
+    const Expr hertz = apply(tir::Op::expm1, {cast(DType::f64, number) * step + low}) * knee_hertz;
+    return floor(hertz * (static_cast<double>(bands.transform_length) + 1) / bands.sample_rate);
+  };
+  return tir::compute("mel_weights", {bands.transform_length / 2 + 1, bands.count}, [&](const Indices& i) {
+    const Expr bin = cast(DType::f64, i[0]);
+    const Expr peak = corner(i[1] + 1);
+    const Expr foot = corner(select(bin < peak, i[1], i[1] + 2));
+    const Expr slope = select(eq(foot, peak), 0.0, max((bin - foot) / (peak - foot), 0));
+    return cast(dtype, select(eq(bin, peak), 1.0, slope));
   });
 }
 

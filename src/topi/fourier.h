@@ -23,4 +23,15 @@ Tensor frames(const Tensor& signal, int64_t length, int64_t step, const Optional
 Tensor cosine_window(DType dtype, const Expr& size, const Expr& period,
                      const std::vector<double>& coefficients);
 
+struct MelBands {
+  int64_t count = 1;
+  int64_t transform_length = 1;
+  int64_t sample_rate = 1;
+  double lowest_hertz = 0;
+  double highest_hertz = 0;
+};
+
+/// [bins, bands]: triangles of height 1, evenly spaced on the mel scale, whose corners lie on whole bins.
+Tensor mel_weights(DType dtype, const MelBands& bands);
+
 }  // namespace heddle::topi

@@ -44,7 +44,7 @@ Expr abs(const Expr& x) { return apply(Op::abs, {x}); }
 Expr floor(const Expr& x) { return apply(Op::floor, {x}); }
 Expr ceil(const Expr& x) { return apply(Op::ceil, {x}); }
 Expr is_nan(const Expr& x) { return ne(x, x); }
-Expr sign(const Expr& x) { return select(x > 0, 1, select(x < 0, -1, x)); }
+Expr sign(const Expr& x) { return select(x > 0, 1, select(x < 0, -1, x * 0)); }
 Expr clamp(const Expr& x, const Expr& low, const Expr& high) { return min(max(x, low), high); }
 
 Expr floored_remainder(const Expr& a, const Expr& b) {
@@ -62,12 +62,17 @@ Expr power(const Expr& base, const Expr& exponent) {
 Expr relu(const Expr& x) { return max(x, 0); }
 Expr leaky_relu(const Expr& x, const Expr& slope) { return select(x < 0, x * slope, x); }
 Expr elu(const Expr& x, double alpha) { return select(x < 0, (exp(x) - 1) * alpha, x); }
-Expr celu(const Expr& x, double alpha) { return relu(x) + min((exp(x / alpha) - 1) * alpha, 0); }
+Expr celu(const Expr& x, double alpha) { return select(x < 0, (exp(x / alpha) - 1) * alpha, x); }
 Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
 Expr hard_sigmoid(const Expr& x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
 Expr hard_swish(const Expr& x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 Expr swish(const Expr& x, double alpha) { return x * sigmoid(alpha == 1 ? x : x * alpha); }
-Expr softplus(const Expr& x) { return relu(x) + apply(Op::log1p, {exp(-abs(x))}); }
+
+Expr softplus(const Expr& x) {
+  // Both terms take the same side at 0, so that the derivative there is right.
+  return select(x > 0, x, 0) + apply(Op::log1p, {exp(select(x > 0, -x, x))});
+}
+
 Expr softsign(const Expr& x) { return x / (1 + abs(x)); }
 
 Expr mish(const Expr& x) {

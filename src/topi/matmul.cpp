@@ -69,4 +69,30 @@ Tensor gemm(const Tensor& a, const Tensor& b, const OptionalTensor& c, const Gem
   return cast(a.dtype(), result);
 }
 
+Tensor grouped_matmul(const Tensor& x, const Tensor& weights, const Tensor& choices,
+                      const OptionalTensor& bias) {
+  require_rank(x, 2);
+  require_rank(weights, 3);
+  require_rank(choices, 2);
+  require_integer(choices);
+  require_shape(choices, {x.shape()[0], choices.shape()[1]});
+  require_same_dtype({x, bias.value_or(x)});
+  if (bias) require_shape(*bias, without(weights.shape(), 1));
+  const Axis k = inner_axis(x, 1, weights, 1);
+  const Expr& groups = weights.shape()[0];
+  const Shape shape = concatenate(choices.shape(), {weights.shape()[2]});
+  if (groups == Expr(0) && !is_empty(shape))
+    fail("there are no groups to choose from: {}", describe(weights));
+  const auto group = [&](const Indices& i) {
+    return checked_index(cast(DType::i64, choices(i[0], i[1])), groups);
+  };
+  const Tensor product =
+      reduce("grouped_matmul", shape, {k}, tir::sum_of(working_dtype(x.dtype())),
+             [&](const Indices& i) { return widen(x(i[0], k.var)) * widen(weights(group(i), k.var, i[2])); });
+  if (!bias) return cast(x.dtype(), product);
+  return compute("bias", shape, [&](const Indices& i) {
+    return cast(x.dtype(), product(i) + widen((*bias)(group(i), i[2])));
+  });
+}
+
 }  // namespace heddle::topi

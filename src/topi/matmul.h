@@ -17,4 +17,9 @@ struct Gemm {
 /// `alpha * a @ b + beta * c` for a matrix `b`, where `c` broadcasts. Transposing swaps the last two axes.
 Tensor gemm(const Tensor& a, const Tensor& b, const OptionalTensor& c, const Gemm& options);
 
+/// Multiplies each row of `x` [rows, k] by the matrices of `weights` [groups, k, n] that `choices`
+/// [rows, choices] names for it, and adds their rows of `bias` [groups, n]. Gives [rows, choices, n].
+Tensor grouped_matmul(const Tensor& x, const Tensor& weights, const Tensor& choices,
+                      const OptionalTensor& bias);
+
 }  // namespace heddle::topi

@@ -28,9 +28,8 @@ Tensor scale_and_shift(const Tensor& x, const Tensor& scale, const OptionalTenso
   return bias ? product + cast(x.dtype(), *bias) : product;
 }
 
-Tensor scale_and_shift_channels(DType dtype, const Tensor& x, const Tensor& scale, const Tensor& bias) {
-  return compute("affine", x.shape(), [&](const Indices& i) {
-    const auto channel = [&](const Tensor& vector) { return cast(x.dtype(), channel_load(vector, x, 1, i)); };
+Tensor scale_and_shift_channels(DType dtype, const Tensor& x, const Tensor& scale, const Tensor& bias, int axis = 1) { return compute("affine", x.shape(), [&](const Indices& i) {
+    const auto channel = [&](const Tensor& vector) { return cast(x.dtype(), channel_load(vector, x, axis, i)); };
     return cast(dtype, x(i) * channel(scale) + channel(bias));
   });
 }
@@ -56,15 +55,17 @@ Tensor masked_softmax(const Tensor& x, const Ints& axes) {
   return cast(x.dtype(), exps * factor);
 }
 
+Tensor log_sum_exp_of_gaps(const Tensor& gaps, const Ints& axes) {
+  // Each peak adds exactly 1 to the sum. Counting them apart keeps the log of a probability near 1 accurate.
+  const Tensor peaks = map("peak", gaps, [](const Expr& gap) { return cast(gap->dtype, eq(gap, 0)); });
+  const Tensor others = map("exp", gaps, [](const Expr& gap) { return select(eq(gap, 0), 0, exp(gap)); });
+  return map("log", sum(peaks, axes, Dims::keep), sum(others, axes, Dims::keep),
+          [](const Expr& count, const Expr& rest) { return apply(tir::Op::log1p, {count - 1 + rest}); });
+  }
+
 Tensor log_softmax(const Tensor& x, const Ints& axes) {
   const Tensor shifted = below_peak(x, axes);
-  // Each peak adds exactly 1 to the sum. Counting them apart keeps the log of a probability near 1 accurate.
-  const Tensor peaks = map("peak", shifted, [](const Expr& gap) { return cast(gap->dtype, eq(gap, 0)); });
-  const Tensor others = map("exp", shifted, [](const Expr& gap) { return select(eq(gap, 0), 0, exp(gap)); });
-  const Tensor log_total =
-      map("log", sum(peaks, axes, Dims::keep), sum(others, axes, Dims::keep),
-          [](const Expr& count, const Expr& rest) { return apply(tir::Op::log1p, {count - 1 + rest}); });
-  return cast(x.dtype(), shifted - log_total);
+  return cast(x.dtype(), shifted - log_sum_exp_of_gaps(shifted, axes));
 }
 
 Tensor hardmax(const Tensor& x, int64_t axis) {
@@ -125,14 +126,13 @@ Tensor batch_norm_factor(const Tensor& scale, const Tensor& variance, double eps
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, const Tensor& mean,
-                  const Tensor& variance, double epsilon) {
-  require_rank_at_least(x, 2);
+                  const Tensor& variance, double epsilon, int64_t feature_axis) {
+  const int axis = resolve_axis(feature_axis, x);
   for (const Tensor& operand : {x, scale, bias, mean, variance}) require_float(operand);
-  require_shape(scale, {x.shape()[1]});
-  const Tensor centred = compute("centre", x.shape(), [&](const Indices& i) {
-    return widen(x(i)) - cast(working_dtype(x.dtype()), channel_load(mean, x, 1, i));
+  require_shape(scale, {x.shape()[axis]}); const Tensor centred = compute("centre", x.shape(), [&](const Indices& i) {
+    return widen(x(i)) - cast(working_dtype(x.dtype()), channel_load(mean, x, axis, i));
   });
-  return scale_and_shift_channels(x.dtype(), centred, batch_norm_factor(scale, variance, epsilon), bias);
+  return scale_and_shift_channels(x.dtype(), centred, batch_norm_factor(scale, variance, epsilon), bias, axis);
 }
 
 Tensor lp_normalize(const Tensor& x, int64_t axis, int64_t p) {

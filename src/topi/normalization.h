@@ -10,6 +10,8 @@ Tensor softmax(const Tensor& x, const Ints& axes);
 /// Gives zeros for a row that is all minus infinity, where `softmax` gives NaN.
 Tensor masked_softmax(const Tensor& x, const Ints& axes);
 Tensor log_softmax(const Tensor& x, const Ints& axes);
+/// For elements whose greatest along `axes` is 0. Those axes stay, with extent 1.
+Tensor log_sum_exp_of_gaps(const Tensor& gaps, const Ints& axes);
 /// 1 at the first greatest element along `axis`, and 0 elsewhere.
 Tensor hardmax(const Tensor& x, int64_t axis);
 
@@ -30,8 +32,7 @@ Tensor rms_norm(const Tensor& x, const Tensor& scale, int64_t first_axis, double
 /// In these, `x` is [batch, channels, spatial...] and the other operands have one element for each channel.
 Tensor instance_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, double epsilon);
 Tensor group_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, int64_t groups, double epsilon);
-Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, const Tensor& mean,
-                  const Tensor& variance, double epsilon);
+Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, const Tensor& mean, const Tensor& variance, double epsilon, int64_t feature_axis = 1);
 /// What `batch_norm` multiplies each channel by, in the working type.
 Tensor batch_norm_factor(const Tensor& scale, const Tensor& variance, double epsilon);
 

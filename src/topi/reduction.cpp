@@ -40,17 +40,6 @@ class ReducedAxes {
 /// For reductions that pass through fractions, which ONNX also defines on integers.
 Tensor as_working_float(const Tensor& x) { return is_float(x.dtype()) ? widen(x) : cast(DType::f64, x); }
 
-Tensor cumulative(const std::string& name, const Tensor& x, int64_t axis, Scan scan,
-                  const tir::Combiner& combiner) {
-  const int along = resolve_axis(axis, x);
-  const Axis k = make_axis("k", x.shape()[along]);
-  return cast(x.dtype(), reduce(name, x.shape(), {k}, combiner, [&](const Indices& i) {
-                const Expr distance = scan.reverse ? k.var - i[along] : i[along] - k.var;
-                return select(distance >= (scan.exclusive ? 1 : 0), widen(x(replaced(i, along, k.var))),
-                              combiner.identity[0]);
-              }));
-}
-
 }  // namespace
 
 Tensor reduce_axes(const std::string& name, const Tensor& x, const Ints& axes, Dims dims,
@@ -80,7 +69,9 @@ Tensor min(const Tensor& x, const Ints& axes, Dims dims) {
 
 Tensor mean(const Tensor& x, const Ints& axes, Dims dims) {
   const Expr count = element_count(extents_of(ReducedAxes(x, axes, dims).loops));
-  return map("mean", sum(widen(x), axes, dims),
+  // The mean of narrow integers fits their type, but their sum need not.
+  const Tensor terms = is_int(x.dtype()) && x.dtype() != DType::u64 ? cast(DType::i64, x) : widen(x);
+  return map("mean", sum(terms, axes, dims),
              [&](const Expr& total) { return cast(x.dtype(), total / cast(total->dtype, count)); });
 }
 
@@ -131,14 +122,6 @@ Tensor arg_extreme(const Tensor& x, int64_t axis, Dims dims, Extreme extreme, Ti
                       extreme_with_position(working_dtype(x.dtype()), extreme, tie), [&](const Indices& i) {
                         return Tuple{widen(x(reduced.operand_indices(i))), reduced.loops[0].var};
                       })[1];
-}
-
-Tensor cumulative_sum(const Tensor& x, int64_t axis, Scan scan) {
-  return cumulative("cumulative_sum", x, axis, scan, tir::sum_of(working_dtype(x.dtype())));
-}
-
-Tensor cumulative_product(const Tensor& x, int64_t axis, Scan scan) {
-  return cumulative("cumulative_product", x, axis, scan, tir::product_of(working_dtype(x.dtype())));
 }
 
 }  // namespace heddle::topi

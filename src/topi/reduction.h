@@ -30,13 +30,4 @@ tir::Combiner extreme_with_position(DType dtype, Extreme extreme, Tie tie);
 /// The position of the least or greatest element along `axis`.
 Tensor arg_extreme(const Tensor& x, int64_t axis, Dims dims, Extreme extreme, Tie tie);
 
-struct Scan {
-  bool exclusive = false;  ///< Leaves each element out of its own result.
-  bool reverse = false;
-};
-
-/// Running sums or products. Each element is a reduction of its own, so the work is quadratic in the axis.
-Tensor cumulative_sum(const Tensor& x, int64_t axis, Scan scan);
-Tensor cumulative_product(const Tensor& x, int64_t axis, Scan scan);
-
 }  // namespace heddle::topi

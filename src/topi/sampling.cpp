@@ -24,10 +24,8 @@ Expr inside_position(const Expr& position, const Expr& extent, const GridSample&
   return min(phase, period - phase - (options.align_corners ? 0 : 1));
 }
 
-std::vector<Tap> taps_around(const Expr& normalized, const Expr& extent, const GridSample& options) {
-  const Expr size = cast(normalized->dtype, extent);
-  const Expr x =
-      options.align_corners ? (normalized + 1) / 2 * (size - 1) : ((normalized + 1) * size - 1) / 2;
+/// `x` is in elements.
+std::vector<Tap> taps_around(const Expr& x, const Expr& extent, const GridSample& options) {
   const Expr base = options.filter ? floor(x) : apply(tir::Op::round, {x});
   const auto tap = [&](int offset) {
     const Expr position = cast(DType::i64, cast(DType::i32, base)) + offset;
@@ -40,6 +38,16 @@ std::vector<Tap> taps_around(const Expr& normalized, const Expr& extent, const G
   for (int offset = 1 - options.filter->radius(); offset <= options.filter->radius(); ++offset)
     taps.push_back(tap(offset));
   return taps;
+}
+
+Expr in_elements(const Expr& normalized, const Expr& extent, bool align_corners) {
+  const Expr size = cast(normalized->dtype, extent);
+  return align_corners ? (normalized + 1) / 2 * (size - 1) : ((normalized + 1) * size - 1) / 2;
+}
+
+void require_image(const Tensor& x) {
+  if (x.rank() - 2 > most_spatial_axes || is_empty(subrange(x.shape(), 2)))
+    fail("expected an image with 1 to {} axes, none empty, but {}", most_spatial_axes, describe(x));
 }
 
 /// Interpolates along the axes that `at` does not index yet.
@@ -65,14 +73,14 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSample& option
   const int spatial_rank = x.rank() - 2;
   const Shape spatial = subrange(grid.shape(), 1, 1 + spatial_rank);
   require_shape(grid, concatenate(concatenate({x.shape()[0]}, spatial), {spatial_rank}));
-  if (spatial_rank > most_spatial_axes || is_empty(subrange(x.shape(), 2)))
-    fail("expected an image with 1 to {} axes, none empty, but {}", most_spatial_axes, describe(x));
+  require_image(x);
   return compute("grid_sample", concatenate(subrange(x.shape(), 0, 2), spatial), [&](const Indices& i) {
     const Indices point = concatenate({i[0]}, subrange(i, 2));
     std::vector<std::vector<Tap>> taps;
     for (int axis = 0; axis < spatial_rank; ++axis) {
       const Expr coordinate = widen(grid(concatenate(point, {spatial_rank - 1 - axis})));
-      taps.push_back(taps_around(coordinate, x.shape()[2 + axis], options));
+      const Expr& extent = x.shape()[2 + axis];
+      taps.push_back(taps_around(in_elements(coordinate, extent, options.align_corners), extent, options));
     }
     return cast(x.dtype(), sample(x, subrange(i, 0, 2), taps));
   });
@@ -92,6 +100,42 @@ Tensor affine_grid(const Tensor& theta, const Shape& spatial, bool align_corners
       total = total + widen(theta(i[0], i.back(), rank - 1 - axis)) * (doubled / length - 1);
     }
     return cast(theta.dtype(), total);
+  });
+}
+
+Tensor deformed_patches(const Tensor& x, const Tensor& offsets, const OptionalTensor& mask,
+                        const Window& window, int64_t groups) {
+  require_float(x);
+  require_same_dtype({x, offsets, mask.value_or(x)});
+  const Shape positions = SlidingWindow(x, window, tir::int_constant(x.dtype(), 0)).positions();
+  require_image(x);
+  const Expr& channels = x.shape()[1];
+  if (groups < 1 || !may_agree(floor_mod(channels, groups), 0))
+    fail("cannot divide the channels into {} offset groups: {}", groups, describe(x));
+  const Shape kernel = map_to_vector(window, &WindowAxis::size);
+  const Expr tap_count = element_count(kernel);
+  const int64_t rank = std::ssize(window);
+  const auto shape_with = [&](const Expr& rows) {
+    return simplified(concatenate({x.shape()[0], rows}, positions));
+  };
+  require_shape(offsets, shape_with(tap_count * groups * rank));
+  if (mask) require_shape(*mask, shape_with(tap_count * groups));
+
+  return compute("deformed_patches", shape_with(channels * tap_count), [&](const Indices& i) {
+    const Expr channel = floor_div(i[1], tap_count);
+    const Expr tap = floor_mod(i[1], tap_count);
+    const Expr row = floor_div(channel, floor_div(channels, groups)) * tap_count + tap;
+    std::vector<std::vector<Tap>> taps;
+    for (int64_t k = 0; k < rank; ++k) {
+      const WindowAxis& axis = window[k];
+      const Expr regular =
+          i[2 + k] * axis.stride + unflatten_index(tap, kernel)[k] * axis.dilation - axis.pad_begin;
+      const Expr offset = widen(offsets(replaced(i, 1, row * rank + k)));
+      taps.push_back(
+          taps_around(cast(offset->dtype, regular) + offset, x.shape()[2 + k], {.filter = Filter{}}));
+    }
+    const Expr value = sample(x, {i[0], channel}, taps);
+    return cast(x.dtype(), mask ? value * widen((*mask)(replaced(i, 1, row))) : value);
   });
 }
 

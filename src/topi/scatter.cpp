@@ -1,89 +1,164 @@
 #include "topi/scatter.h"
 
 #include "support/containers.h"
+#include "support/dtype.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "tir/extents.h"
+#include "topi/creation.h"
+#include "topi/elementwise.h"
+#include "topi/functions.h"
 #include "topi/gather.h"
 #include "topi/movement.h"
+#include "topi/procedure.h"
+#include "topi/sort.h"
 
 namespace heddle::topi {
 namespace {
 
-/// Some seconds of work. Beyond it, a refusal serves better than a run that seems to hang.
-constexpr int64_t most_comparisons = int64_t{1} << 34;
+/// Up to this much work, each place searches all the updates for its own. That is index math, so it fuses and
+/// can take part in shape arithmetic.
+constexpr int64_t most_comparisons = 1 << 16;
 
-/// What may be written to each place of a tensor.
-struct Candidates {
-  Expr count;
-  /// How many leading axes decide whether a candidate hits.
-  size_t place_rank = 0;
-  std::function<Expr(const Indices& place, const Expr& candidate)> hits;
-  std::function<Expr(const Indices& element, const Expr& candidate)> update;
+/// Updates of a tensor's slices, whose leading axes count as one list of places. A tensor of updates is
+/// [updates, slice...], and one of what the places receive [places, slice...].
+class Scatter {
+ public:
+  /// `targets` has the row-major place of each update.
+  Scatter(Emitter& graph, const Tensor& x, size_t place_rank, const Tensor& targets)
+      : graph_(graph),
+        x_(x),
+        places_(subrange(x.shape(), 0, place_rank)),
+        place_count_(simplify(element_count(places_))),
+        count_(simplify(element_count(targets.shape()))),
+        targets_(graph.emit("targets", reshape(targets, {count_}))) {
+    if (is_empty(x.shape())) fail("cannot scatter into an empty axis: {}", describe(x));
+  }
+
+  Tensor apply(const Tensor& updates, Merge merge) const {
+    const Tensor list = reshape(updates, concatenate({count_}, subrange(x_.shape(), places_.size())));
+    if (merge == Merge::replace) return replace(list);
+    return merge == Merge::max || merge == Merge::min ? keep_extreme(list, merge) : accumulate(list, merge);
+  }
+
+ private:
+  Tensor replace(const Tensor& updates) const {
+    const Tensor last =
+        received(compute("number", targets_.shape(), [](const Indices& i) { return i[0]; }), Merge::max);
+    return compute("scatter", x_.shape(), [&](const Indices& i) {
+      const Expr winner = last(listed(i)[0]);
+      return if_then_else(winner < 0, x_(i), update(updates, winner, i));
+    });
+  }
+
+  /// Finds which update wins and then reads it, so that the result is a function of the updates.
+  Tensor keep_extreme(const Tensor& updates, Merge merge) const {
+    const Tensor keys = graph_.emit(
+        "keys", map("keys", updates, [&](const Expr& value) {
+          const Expr key = order_key(value);
+          return merge == Merge::max ? key : select(is_nan(value), key, tir::apply(tir::Op::bit_not, {key}));
+        }));
+    const Tensor best = received(keys, Merge::max);
+    const Tensor numbers = compute("number", keys.shape(), [&](const Indices& i) {
+      return select(eq(keys(i), best(replaced(i, 0, target(i[0])))), i[0], -1);
+    });
+    const Tensor winners = received(numbers, Merge::max);
+    return compute("scatter", x_.shape(), [&](const Indices& i) {
+      const Expr winner = winners(listed(i));
+      const Expr rival = update(updates, winner, i);
+      return if_then_else(winner < 0, x_(i), merge == Merge::max ? max(x_(i), rival) : min(x_(i), rival));
+    });
+  }
+
+  Tensor accumulate(const Tensor& updates, Merge merge) const {
+    const DType wide = is_float(x_.dtype()) ? working_dtype(x_.dtype()) : DType::i64;
+    const Tensor totals = received(cast(wide, updates), merge == Merge::multiply ? merge : Merge::add);
+    const Tensor counts = merge == Merge::mean ? received(full({count_}, 1), Merge::add) : Tensor();
+    return compute("scatter", x_.shape(), [&](const Indices& i) {
+      const Expr own = cast(wide, x_(i));
+      Expr total = merge == Merge::multiply ? own * totals(listed(i)) : own + totals(listed(i));
+      if (merge != Merge::mean) return cast(x_.dtype(), total);
+      if (x_.dtype() == DType::u64) total = cast(DType::u64, total);
+      const Expr terms = cast(total->dtype, counts(listed(i)[0]) + 1);
+      return cast(x_.dtype(), is_float(wide) ? total / terms : floor_div(total, terms));
+    });
+  }
+
+  /// The sum, product or greatest of the values that each place receives.
+  Tensor received(const Tensor& values, Merge merge) const {
+    const auto make_combiner = merge == Merge::add   ? tir::sum_of
+                               : merge == Merge::max ? tir::max_of
+                                                     : tir::product_of;
+    const tir::Combiner combiner = make_combiner(values.dtype());
+    const Shape shape = replaced(values.shape(), 0, place_count_);
+    if (tir::upper_bound(element_count(shape) * count_) <= most_comparisons) {
+      const Axis k = make_axis("k", count_);
+      return graph_.emit("receive", reduce("receive", shape, {k}, combiner, [&](const Indices& i) {
+                           return select(eq(targets_(k.var), i[0]), values(replaced(i, 0, k.var)),
+                                         combiner.identity[0]);
+                         }));
+    }
+    Procedure p("receive");
+    const Tensor merged = p.result("merged", values.dtype(), shape);
+    const auto place_for = [&](const Indices& i) { return merged(replaced(i, 0, target(i[0]))); };
+    p.fill(merged, [&](const Indices&) { return combiner.identity[0]; });
+    if (merge == Merge::multiply) {  // No atomic operation multiplies, so the updates take turns.
+      p.parallel(without(shape, 0), [&](const Indices& slice) {
+        p.repeat(count_, [&](const Expr& k) {
+          const Indices i = inserted(slice, 0, k);
+          p.set(place_for(i), place_for(i) * values(i));
+        });
+      });
+    } else {
+      const auto op = merge == Merge::add ? tir::AtomicOp::add : tir::AtomicOp::max;
+      p.parallel(values.shape(), [&](const Indices& i) { p.update(place_for(i), op, values(i)); });
+    }
+    return p.emit(graph_)[0];
+  }
+
+  Expr target(const Expr& number) const { return checked_index(targets_(number), place_count_); }
+
+  /// An element's place, followed by its indices within the slice.
+  Indices listed(const Indices& i) const {
+    return inserted(subrange(i, places_.size()), 0, flatten_indices(subrange(i, 0, places_.size()), places_));
+  }
+
+  Expr update(const Tensor& updates, const Expr& number, const Indices& i) const {
+    return updates(replaced(listed(i), 0, checked_index(max(number, 0), count_)));
+  }
+
+  Emitter& graph_;
+  Tensor x_;
+  Shape places_;
+  Expr place_count_;
+  Expr count_;
+  Tensor targets_;
 };
-
-void require_affordable(const Shape& places, const Expr& candidates) {
-  const auto place_count = element_count(places).as_int();
-  if (place_count && candidates.as_int() && *place_count > most_comparisons / candidates.int_value()) {
-    fail("scattering {} updates over {} places takes more comparisons than the limit of {}",
-         candidates.int_value(), *place_count, most_comparisons);
-  }
-}
-
-Tensor scatter(const Tensor& x, const Candidates& candidates, const Merge& merge) {
-  if (is_empty(x.shape())) fail("cannot scatter into an empty axis: {}", describe(x));
-  const Axis k = make_axis("k", candidates.count);
-  const Shape places = merge ? x.shape() : subrange(x.shape(), 0, candidates.place_rank);
-  require_affordable(places, k.extent);
-  const auto place_of = [&](const Indices& i) { return subrange(i, 0, candidates.place_rank); };
-  if (merge) {
-    const Expr& nothing = merge->identity[0];
-    const Tensor merged = reduce("merge_updates", places, {k}, *merge, [&](const Indices& i) {
-      return select(candidates.hits(place_of(i), k.var), cast(nothing->dtype, candidates.update(i, k.var)),
-                    nothing);
-    });
-    return compute("scatter", x.shape(), [&](const Indices& i) {
-      return cast(x.dtype(), (*merge)({cast(nothing->dtype, x(i))}, {merged(i)})[0]);
-    });
-  }
-  const Tensor last_hit = reduce("last_hit", places, {k}, tir::max_of(DType::i64), [&](const Indices& i) {
-    return select(candidates.hits(i, k.var), k.var, -1);
-  });
-  return compute("scatter", x.shape(), [&](const Indices& i) {
-    const Expr hit = last_hit(place_of(i));
-    return select(hit < 0, x(i), candidates.update(i, checked_index(max(hit, 0), k.extent)));
-  });
-}
 
 }  // namespace
 
-Tensor scatter_elements(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis,
-                        const Merge& merge) {
+Tensor scatter_elements(Emitter& graph, const Tensor& x, const Tensor& indices, const Tensor& updates,
+                        int64_t axis, Merge merge) {
   require_integer(indices);
   require_same_dtype({x, updates});
   require_rank(indices, x.rank());
   require_shape(updates, indices.shape());
   const int along = resolve_axis(axis, x);
   if (is_empty(indices.shape())) return x;
-  // The indices may be shorter than the data on the other axes.
-  std::vector<Padding> missing(x.rank());
   for (int other = 0; other < x.rank(); ++other) {
-    if (other != along) missing[other].end = simplify(x.shape()[other] - indices.shape()[other]);
-    if (missing[other].end.as_int().value_or(0) < 0)
-      fail("the indices are longer than the data on axis {}: {}", other, describe({x, indices}));
+    if (other == along) continue;
+    graph.require(
+        indices.shape()[other] <= x.shape()[other],
+        fmt::format("the indices are longer than the data on axis {}: {}", other, describe({x, indices})));
   }
-  const Tensor targets = pad(
-      compute("targets", indices.shape(), [&](const Indices& i) { return data_index(indices(i), x, along); }),
-      missing, -1);
-  const Tensor values = pad(updates, missing, tir::int_constant(x.dtype(), 0));
-  return scatter(
-      x,
-      {indices.shape()[along], x.shape().size(),
-       [&](const Indices& i, const Expr& k) { return eq(targets(replaced(i, along, k)), i[along]); },
-       [&](const Indices& i, const Expr& k) { return values(replaced(i, along, k)); }},
-      merge);
+  const Tensor targets = compute("targets", indices.shape(), [&](const Indices& i) {
+    return flatten_indices(replaced(i, along, data_index(indices(i), x, along)), x.shape());
+  });
+  return Scatter(graph, x, x.rank(), targets).apply(updates, merge);
 }
 
-Tensor scatter_nd(const Tensor& x, const Tensor& indices, const Tensor& updates, const Merge& merge) {
+Tensor scatter_nd(Emitter& graph, const Tensor& x, const Tensor& indices, const Tensor& updates,
+                  Merge merge) {
   require_integer(indices);
   require_same_dtype({x, updates});
   require_rank_at_least(indices, 1);
@@ -93,22 +168,24 @@ Tensor scatter_nd(const Tensor& x, const Tensor& indices, const Tensor& updates,
   const Shape places = subrange(x.shape(), 0, depth);
   require_shape(updates, concatenate(list, subrange(x.shape(), depth)));
   if (is_empty(updates.shape())) return x;
-
-  const Expr count = simplify(element_count(list));
-  const Tensor targets = tir::compute("targets", {count}, [&](const Indices& i) {
-    Indices place;
+  const Tensor targets = compute("targets", list, [&](const Indices& i) {
+    Indices target;
     for (int axis = 0; axis < std::ssize(places); ++axis)
-      place.push_back(data_index(indices(concatenate(unflatten_index(i[0], list), {axis})), x, axis));
-    return flatten_indices(place, places);
+      target.push_back(data_index(indices(concatenate(i, {axis})), x, axis));
+    return flatten_indices(target, places);
   });
-  return scatter(
-      x,
-      {count, depth,
-       [&](const Indices& place, const Expr& k) { return eq(targets(k), flatten_indices(place, places)); },
-       [&](const Indices& i, const Expr& k) {
-         return updates(concatenate(unflatten_index(k, list), subrange(i, depth)));
-       }},
-      merge);
+  return Scatter(graph, x, depth, targets).apply(updates, merge);
+}
+
+Tensor place(Emitter& graph, const Tensor& x, const Tensor& positions, const Shape& shape) {
+  require_integer(positions);
+  require_shape(positions, x.shape());
+  Tensor zeros = full(shape, tir::int_constant(x.dtype(), 0));
+  if (is_empty(x.shape())) return zeros;
+  const Tensor targets = map("targets", positions, [&](const Expr& position) {
+    return checked_index(cast(DType::i64, position), simplify(element_count(shape)));
+  });
+  return Scatter(graph, zeros, shape.size(), targets).apply(x, Merge::replace);
 }
 
 Tensor overwrite(const Tensor& x, const Tensor& update, const OptionalTensor& starts, int64_t axis,

@@ -1,18 +1,22 @@
 #pragma once
 
-#include "topi/tensor.h"
+#include "topi/emitter.h"
 
-/// Writes at places that depend on data. A definition can only say where an element comes from, so each
-/// place searches the updates for its own, and the work is the product of the two counts.
+/// Writes at places that depend on data. A definition can only say where an element comes from, so a scatter
+/// first finds what each place receives, in work that is linear in the places and the updates.
 namespace heddle::topi {
 
-/// How an update meets the element that is there. With none, the last update replaces it.
-using Merge = std::optional<tir::Combiner>;
+/// How updates meet the element that is there. With `replace`, the last one stays. The mean of integers is
+/// rounded down.
+enum class Merge : uint8_t { replace, add, multiply, max, min, mean };
 
 /// The counterparts of `gather_elements` and `gather_nd`.
-Tensor scatter_elements(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis,
-                        const Merge& merge);
-Tensor scatter_nd(const Tensor& x, const Tensor& indices, const Tensor& updates, const Merge& merge);
+Tensor scatter_elements(Emitter& graph, const Tensor& x, const Tensor& indices, const Tensor& updates,
+                        int64_t axis, Merge merge);
+Tensor scatter_nd(Emitter& graph, const Tensor& x, const Tensor& indices, const Tensor& updates, Merge merge);
+
+/// Zeros of that shape, with each element of `x` at the row-major position that `positions` gives for it.
+Tensor place(Emitter& graph, const Tensor& x, const Tensor& positions, const Shape& shape);
 
 /// Whether a write that passes the end of the axis goes on at its start, or fails the run.
 enum class Overrun : uint8_t { fails, wraps };

@@ -6,10 +6,15 @@ from itertools import product
 import ml_dtypes
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from oracle import run_onnxruntime
 
 RANDOM = np.random.default_rng(0)
 END = np.iinfo(np.int64).max
 NAN, INF = np.nan, np.inf
+# As a case's `expect`: the answer is that of the `onnx` package's own evaluator.
+REFERENCE = object()
 
 
 @dataclass
@@ -32,6 +37,14 @@ class Case:
     @property
     def inputs(self):
         return {f"x{i}": x for i, x in enumerate(self.operands) if isinstance(x, np.ndarray)}
+
+    def expected(self):
+        """One array for each output."""
+        if self.expect is None:
+            return run_onnxruntime(self.model(), self.inputs)
+        if self.expect is REFERENCE:
+            return ReferenceEvaluator(self.model()).run(None, self.inputs)
+        return [self.expect]
 
     def model(self):
         names = ["" if x is None else f"x{i}" for i, x in enumerate(self.operands)]
@@ -180,6 +193,7 @@ def reduction_cases():
     yield Case("ReduceSum", whole(-9, 9, 37, 5), [0])
     yield Case("ReduceSum", np.ones(4096, np.float16), keepdims=0, expect=np.float16(4096))
     yield Case("ReduceMean", real())
+    yield Case("ReduceMean", np.int32([2**31 - 1, 2**31 - 3]), expect=np.int32([2**31 - 2]))
     yield Case("ReduceMax", truth(3, 2), [1])
     yield Case("ReduceMax", floats(1, NAN, 2), expect=floats(NAN))
     yield Case("ReduceLogSumExp", floats(-INF, -INF), expect=floats(-INF))
@@ -191,6 +205,11 @@ def reduction_cases():
     for exclusive, reverse in product((0, 1), (0, 1)):
         yield Case("CumSum", real(3, 11, 2), 1, exclusive=exclusive, reverse=reverse)
     yield Case("CumSum", whole(0, 2, 2, 19), -1)
+    yield Case("CumSum", whole(-9, 9, 2, 1100), 1)
+    yield Case("CumSum", between(0, 1, 83, 3), 0, exclusive=1, reverse=1)
+    yield Case("CumProd", between(0.9, 1.1, 2, 70), -1, opset=26, expect=REFERENCE)
+    yield Case("LogCumSumExp", real(2, 70) * 50, opset=29, axis=1, expect=REFERENCE)
+    yield Case("LogCumSumExp", floats(-INF, -INF, 0, INF, INF, NAN), opset=29, expect=REFERENCE)
     yield Case("CumProd", floats(2, 3, 4), 0, opset=26, expect=floats(2, 6, 24))
     for reduction in ("none", "sum", "mean"):
         scores, labels = real(3, 5, 7), whole(0, 5, 3, 7)
@@ -253,6 +272,11 @@ def product_cases():
         ("ijk->", (3, 5, 7)),
     ):
         yield Case("Einsum", *(real(*shape) for shape in shapes), equation=equation)
+    yield Case("Det", real(2, 3, 5, 5))
+    yield Case("Det", floats([0, 1], [0, 2]))
+    choices, newest = whole(0, 3, 5, 2), {"opset": 29, "expect": REFERENCE}
+    yield Case("GroupedMatMul", real(5, 7), weight(3, 7, 19), choices, real(3, 19), **newest)
+    yield Case("GroupedMatMul", real(5, 7), real(3, 32, 7), choices, transB=1, **newest)
     q, k, v = real(2, 4, 5, 8), real(2, 2, 7, 8), real(2, 2, 7, 6)
     yield Case("Attention", q, k, v, opset=23)
     yield Case("Attention", q, k, v, real(5, 7), opset=23, scale=0.3, softcap=2.0)
@@ -265,6 +289,10 @@ def product_cases():
     yield Case(
         "Attention", q, k, v, np.zeros((5, 7), bool), opset=23, expect=np.zeros((2, 4, 5, 6), np.float32)
     )
+    tokens, state = (real(2, 5, 12) / 3, real(2, 5, 6) / 3, real(2, 5, 14)), real(2, 2, 3, 7)
+    heads = {"q_num_heads": 4, "kv_num_heads": 2, "opset": 29, "expect": REFERENCE}
+    yield Case("LinearAttention", *tokens, state, -between(0, 1, 2, 5, 6), between(0, 1, 2, 5, 1), outputs=3, **heads)
+    yield Case("LinearAttention", *tokens, outputs=2, update_rule="linear", **heads)
     yield Case("RotaryEmbedding", q, weight(9, 4), weight(9, 4), whole(0, 9, 2, 5), opset=23)
     partial = {"interleaved": 1, "num_heads": 2, "rotary_embedding_dim": 4}
     yield Case("RotaryEmbedding", real(2, 5, 12), real(2, 5, 2), real(2, 5, 2), opset=23, **partial)
@@ -294,6 +322,13 @@ def convolution_cases():
     )
     yield Case("ConvTranspose", image, weight(6, 1, 3, 3), group=6)
     yield Case("ConvTranspose", real(1, 2, 5), weight(2, 3, 2), strides=[4])
+    offsets, mask = real(2, 24, 5, 9) * 2, real(2, 12, 5, 9)
+    moves = {"offset_group": 2, "strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 1, 0]}
+    yield Case("DeformConv", image, weight(4, 3, 3, 2), offsets, weight(4), mask, opset=22, group=2, **moves)
+    yield Case("DeformConv", real(1, 2, 4, 5), real(3, 2, 2, 2), real(1, 8, 3, 4), opset=22)
+    stateful = {"opset": 29, "outputs": 2, "expect": REFERENCE}
+    yield Case("CausalConvWithState", real(2, 5, 19), weight(5, 1, 4), weight(5), activation="silu", **stateful)
+    yield Case("CausalConvWithState", real(2, 5, 1), real(5, 1, 3), None, real(2, 5, 4), dilation=2, **stateful)
     yield Case("Col2Im", real(2, 12, 24), [7, 9], [3, 2], strides=[2, 1], dilations=[1, 2], pads=[1, 0, 0, 1])
     yield Case("ConvTranspose", real(1, 2, 5), weight(2, 3, 4), strides=[2], output_shape=[9])
 
@@ -306,6 +341,7 @@ def fourier_cases():
     spectrum = np.fft.rfft(signal, axis=1)
     parts = np.concatenate([spectrum.real, spectrum.imag], axis=2).astype(np.float32)
     yield Case("DFT", parts, 7, inverse=1, onesided=1, expect=signal)
+    yield Case("MelWeightMatrix", 13, 64, 16000, scalar(60), scalar(7600))
     yield Case("STFT", real(2, 50, 1), 7, weight(16))
     yield Case("STFT", real(1, 30, 1), 3, None, 8, onesided=0)
     for op, periodic in product(("HannWindow", "HammingWindow", "BlackmanWindow"), (0, 1)):
@@ -330,6 +366,8 @@ def pooling_cases():
         yield Case("MaxPool", image, outputs=2, kernel_shape=[3, 2], pads=[1, 1, 1, 1], storage_order=order)
     yield Case("MaxPool", whole(-128, -9, 1, 2, 5, 5, dtype=np.int8), kernel_shape=[3, 3], pads=[1, 1, 1, 1])
     yield Case("LpPool", image, kernel_shape=[2, 2], p=3)
+    places = RANDOM.permutation(2 * 3 * 48)[: 2 * 3 * 12].reshape(2, 3, 3, 4)
+    yield Case("MaxUnpool", real(2, 3, 3, 4), places, kernel_shape=[2, 2], strides=[2, 2])
 
 
 def resize_cases():
@@ -421,11 +459,65 @@ def indexing_cases():
     for reduction in ("none", "add", "mul", "max", "min"):
         yield Case("ScatterElements", x, whole(-5, 5, 2, 4, 19), real(2, 4, 19), axis=1, reduction=reduction)
         yield Case("ScatterND", x, np.int64([[0, 1], [-1, 4], [1, 1]]), real(3, 19), reduction=reduction)
+    for reduction in ("none", "add", "mul", "max", "min", "mean"):
+        how = {"reduction": reduction, "opset": 29, "expect": REFERENCE}
+        yield Case("ScatterElements", real(9, 41), whole(-41, 41, 7, 37), real(7, 37), axis=1, **how)
+        yield Case("ScatterND", whole(-9, 9, 7, 9, 11, dtype=np.int32), whole(-7, 7, 5, 23, 2), whole(-3, 4, 5, 23, 11, dtype=np.int32), **how)
+    yield Case("ScatterND", floats(1, 2), np.int64([[0], [0]]), floats(NAN, 0), reduction="min", expect=floats(NAN, 2))
     yield Case("ScatterND", real(5), np.int64([[1], [1], [3]]), real(3), reduction="add")
     yield Case("Scatter", real(3, 3), np.int64([[1, 0, 2]]), real(1, 3), opset=9)
     cache, update = np.zeros((2, 3, 1), np.float32), np.float32([[[1], [2]], [[3], [4]]])
     expect = np.float32([[[1], [2], [0]], [[4], [0], [3]]])
     yield Case("TensorScatter", cache, update, np.int64([0, 2]), opset=24, mode="circular", expect=expect)
+
+
+def selection_cases():
+    for count, largest in product((1, 7, 45), (0, 1)):
+        yield Case("TopK", np.round(real(3, 45) * 4), [count], outputs=2, largest=largest)
+    yield Case("TopK", real(2, 700, 3), [5], outputs=2, axis=1)
+    yield Case("TopK", whole(-99, 99, 150), [70], outputs=2)
+    yield Case("TopK", real(3, 5), outputs=2, opset=9, k=2, axis=0)
+    yield Case("TopK", real(3, 5), [0], outputs=2)
+    yield Case("NonZero", truth(3, 5, 37))
+    yield Case("NonZero", floats(0, NAN, -0.0, 2))
+    yield Case("NonZero", np.zeros((3, 5), np.int32))
+    yield Case("Compress", real(3, 19, 5), truth(17), axis=-2)
+    yield Case("Compress", real(3, 19), truth(57))
+    for is_sorted in (0, 1):
+        yield Case("Unique", whole(-9, 9, 5, 19), outputs=4, sorted=is_sorted)
+        yield Case("Unique", np.float32(truth(2, 37, 2)), outputs=4, axis=1, sorted=is_sorted)
+    pool = {"pool_int64s": [2, 0, 1, 2, 0, 0, 2, 1, 0], "ngram_counts": [0, 2, 6], "ngram_indexes": [4, 0, 1, 3, 2]}
+    for mode, shortest in (("TF", 1), ("IDF", 2), ("TFIDF", 1)):
+        lengths = {"min_gram_length": shortest, "max_gram_length": 3, "max_skip_count": 2}
+        yield Case("TfIdfVectorizer", whole(0, 3, 2, 11), mode=mode, weights=[1.5, 2.0, 3.0, 4.0, 5.0], **pool, **lengths)
+
+
+def detection_cases():
+    boxes, scores = between(0, 9, 2, 75, 4), real(2, 3, 75)
+    yield Case("NonMaxSuppression", boxes, scores, [99], scalar(0.3))
+    yield Case("NonMaxSuppression", boxes, scores, np.int64([9]), floats(0.1), floats(0.5), center_point_box=1)
+    yield Case("NonMaxSuppression", boxes, scores)
+    image = real(2, 3, 9, 11)
+    regions = floats([1, 2, 17, 9], [-9, -30, 8.5, 70], [4.4, 4.4, 4.9, 5], [0, 0, 21, 17], [30, 3, 39, 8])
+    bins = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
+    for mode, samples, opset in product(("avg", "max"), (0, 2), (10, 16)):
+        yield Case("RoiAlign", image, regions, whole(0, 2, 5), opset=opset, mode=mode, sampling_ratio=samples, **bins)
+    numbered = np.concatenate([floats(0, 1, 1, 0, 1)[:, None], regions], axis=1)
+    yield Case("MaxRoiPool", image, numbered, pooled_shape=[2, 3], spatial_scale=0.5)
+
+
+def random_cases():
+    """With a seed, the draws are NumPy's. tests/python/test_operators_at_size.py tests the distributions."""
+    draws = np.random.RandomState(3).random_sample((5, 19))
+    yield Case("RandomUniform", shape=[5, 19], seed=3.0, low=-1.0, expect=np.float32(draws * 2 - 1))
+    yield Case("RandomUniformLike", real(5, 19), seed=3.0, dtype=TensorProto.DOUBLE, expect=draws)
+    yield Case("RandomNormal", shape=[2], mean=4.0, scale=0.0, expect=floats(4, 4))
+    yield Case("RandomNormalLike", real(2), mean=4.0, scale=0.0, expect=floats(4, 4))
+    chances = between(0, 1, 5, 19)
+    yield Case("Bernoulli", chances, seed=3.0, expect=np.float32(draws < chances))
+    yield Case("Multinomial", floats([-INF, 3, -INF], [0, -INF, -INF]), sample_size=2, expect=np.int32([[1, 1], [0, 0]]))
+    x = real(5, 19)
+    yield Case("Dropout", x, scalar(0.75), scalar(True, bool), seed=3, expect=x * (draws >= 0.75) * 4)
 
 
 def creation_cases():
@@ -448,6 +540,15 @@ def creation_cases():
         yield Case("If", condition, then_branch=branch("Neg"), else_branch=branch("Abs"))
 
 
+# The elements and bytes of a block.
+BLOCK_FORMATS = {
+    **{"q1_0": (128, 18), "q2_0": (64, 18), "q4_0": (32, 18), "q4_1": (32, 20), "q5_0": (32, 22)},
+    **{"q5_1": (32, 24), "q8_0": (32, 34), "q8_1": (32, 36), "q2_k": (256, 84), "q3_k": (256, 110)},
+    **{"q4_k": (256, 144), "q5_k": (256, 176), "q6_k": (256, 210), "q8_k": (256, 292), "iq4_nl": (32, 18)},
+    **{"iq4_xs": (256, 136), "tq1_0": (256, 54), "tq2_0": (256, 66), "mxfp4": (32, 17), "nvfp4": (64, 36)},
+}
+
+
 def quantization_cases():
     def octets(*shape):
         return whole(0, 256, *shape, dtype=np.uint8)
@@ -459,6 +560,16 @@ def quantization_cases():
     yield Case("DequantizeLinear", octets(5, 19), step, zero)
     yield Case("DequantizeLinear", octets(3, 19), steps, axis=0)
     yield Case("DequantizeLinear", octets(3, 10), weight(3, 3), Weight(octets(3, 3)), block_size=4)
+    newest = {"opset": 29, "expect": REFERENCE}
+    for word, packing in product((np.uint8, np.uint32), ({"bits": 5}, {"radix": 7, "group_size": 13})):
+        codes = whole(0, 7, 37, 3, dtype=np.uint8)
+        packed = Case("Pack", codes, axis=0, output_type=helper.np_dtype_to_tensor_dtype(np.dtype(word)), **packing, **newest)
+        yield packed
+        yield Case("Unpack", *packed.expected(), 37, axis=0, opset=29, expect=codes, **packing)
+    for name, (elements, size) in BLOCK_FORMATS.items():
+        # With this bit clear in the first and every odd byte, no scale is infinite or NaN.
+        blocks = octets(2, size) & np.uint8([0xBF if i % 2 or i == 0 else 0xFF for i in range(size)])
+        yield Case("DequantizePacked", blocks.ravel(), format=f"gguf:{name}", shape=[2, elements], **newest)
     yield Case("DynamicQuantizeLinear", real(5, 19), outputs=3)
     yield Case("MatMulInteger", octets(2, 5, 7), Weight(octets(7, 19)), zero, Weight(octets(19)))
     yield Case("ConvInteger", octets(1, 3, 5, 7), Weight(octets(4, 3, 3, 3)), zero, pads=[1, 1, 1, 1])
@@ -484,4 +595,7 @@ CASES = [
     *indexing_cases(),
     *creation_cases(),
     *quantization_cases(),
+    *selection_cases(),
+    *detection_cases(),
+    *random_cases(),
 ]

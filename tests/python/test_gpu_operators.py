@@ -14,7 +14,7 @@ import pytest
 
 import heddle
 from operator_cases import CASES
-from oracle import assert_same, run_onnxruntime
+from oracle import assert_same
 
 TARGETS = ["cuda:sm_90", "nvptx:sm_90", "rocm:gfx942", "rocm:gfx1100"]
 OLDER_TARGETS = ["cuda:sm_80", "nvptx:sm_80"]
@@ -73,9 +73,7 @@ def check_registers(module, target, ptxas, folder):
 
 @pytest.mark.parametrize(("case", "target"), sample(TARGETS, STRIDE) + sample(OLDER_TARGETS, 4 * STRIDE))
 def test_gives_the_right_answer_without_spilling(case, target, ptxas, tmp_path):
-    model = case.model()
-    expected = run_onnxruntime(model, case.inputs) if case.expect is None else [case.expect]
-    module = heddle.compile(model, target=target)
+    module = heddle.compile(case.model(), target=target)
     outputs = module.run(case.inputs, device="emulator")
-    assert_same([outputs[name] for name in case.outputs], expected)
+    assert_same([outputs[name] for name in case.outputs], case.expected())
     check_registers(module, target, ptxas, tmp_path)

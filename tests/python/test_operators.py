@@ -1,6 +1,8 @@
 """Each operator alone, against ONNX Runtime or the specification."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import onnx.defs
@@ -9,18 +11,17 @@ from onnx import helper
 
 import heddle
 from operator_cases import CASES, Case
-from oracle import assert_same, run_onnxruntime
+from oracle import assert_same
 
-DOCS = Path(__file__).parents[2] / "docs" / "operators.md"
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs" / "operators.md"
 
 
 @pytest.mark.parametrize("optimize", [True, False], ids=["optimized", "plain"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.op}-")
 def test_gives_the_right_answer(case, optimize):
-    model = case.model()
-    expected = run_onnxruntime(model, case.inputs) if case.expect is None else [case.expect]
-    outputs = heddle.compile(model, optimize=optimize).run(case.inputs)
-    assert_same([outputs[name] for name in case.outputs], expected)
+    outputs = heddle.compile(case.model(), optimize=optimize).run(case.inputs)
+    assert_same([outputs[name] for name in case.outputs], case.expected())
 
 
 @pytest.fixture(scope="module")
@@ -41,3 +42,4 @@ def test_every_supported_operator_has_a_case(supported):
 def test_the_docs_list_exactly_the_supported_operators(supported):
     section = DOCS.read_text().split("## Supported operators")[1].split("\n## ")[0]
     assert sorted(re.findall(r"`(\w+)`", section)) == sorted(supported)
+    subprocess.run([sys.executable, ROOT / "scripts" / "operator_table.py", "--check"], check=True)

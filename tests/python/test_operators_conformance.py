@@ -1,14 +1,21 @@
-"""The node tests of the installed `onnx` package. Each must give the right answer or a listed refusal."""
+"""The node tests of the installed `onnx` package. Each must give the right answer or a listed refusal.
 
+HEDDLE_CONFORMANCE_TARGET=cuda:sm_90 runs them for that target in the emulator.
+"""
+
+import os
+import unittest
 import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from onnx.backend.test import BackendTest
 from onnx.backend.test.loader import load_model_tests
 
 import heddle
+from heddle import onnx_backend
 from oracle import assert_same, run_onnxruntime
 
 
@@ -19,9 +26,10 @@ def read_list(name):
 
 REFUSED = read_list("refused.txt")
 DISPUTED = read_list("disputed.txt")
-INEXACT = read_list("inexact.txt")
+ROUNDED = read_list("rounded.txt")
 PLAIN_TYPES = {"bool", "bfloat16", "float16", "float32", "float64"}
 PLAIN_TYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+TARGET = os.environ.get("HEDDLE_CONFORMANCE_TARGET", "cpu")
 
 
 def as_array(value):
@@ -40,6 +48,8 @@ def cases_on_plain_tensors():
         warnings.simplefilter("ignore")  # The generators overflow and divide by zero on purpose.
         cases = load_model_tests(kind="node")
     for case in cases:
+        if case.name.startswith("test_bernoulli"):
+            continue  # Their stored draws come from no seed.
         inputs, outputs = ([as_array(value) for value in values] for values in case.data_sets[0])
         if all(map(is_plain, inputs + outputs)) and all(node.domain == "" for node in case.model.graph.node):
             named = dict(zip((value.name for value in case.model.graph.input), inputs, strict=True))
@@ -50,8 +60,8 @@ CASES = list(cases_on_plain_tensors())
 
 
 def run(model, inputs):
-    outputs = heddle.compile(model).run(inputs)
-    return [outputs[value.name] for value in model.graph.output]
+    prepared = onnx_backend.prepare(model, target=TARGET)
+    return prepared.run(inputs, device="auto" if TARGET == "cpu" else "emulator")
 
 
 def assert_within_own_tolerance(case, actual, expected):
@@ -65,6 +75,16 @@ def assert_within_own_tolerance(case, actual, expected):
             np.testing.assert_allclose(np.float64(got), np.float64(wanted), rtol=rtol, atol=case.atol)
 
 
+def exact_answer(name, inputs):
+    """In float64, for the cases in rounded.txt."""
+    if name.startswith("test_dft_inverse"):
+        signal = np.fft.ifft(np.float64(inputs["x"]) @ [1, 1j], axis=1)
+        return np.stack([signal.real, signal.imag], axis=-1)
+    queries, keys, values = map(np.float64, inputs.values())
+    weights = np.tril(np.exp(queries @ keys.swapaxes(-1, -2) / np.sqrt(keys.shape[-1])))
+    return weights / weights.sum(-1, keepdims=True) @ values
+
+
 @pytest.mark.parametrize(("case", "inputs", "expected"), CASES)
 def test_is_right_or_refused(case, inputs, expected):
     if case.name in REFUSED:
@@ -72,11 +92,19 @@ def test_is_right_or_refused(case, inputs, expected):
             run(case.model, inputs)
     elif case.name in DISPUTED:
         assert_same(run(case.model, inputs), run_onnxruntime(case.model, inputs))
-    elif case.name in INEXACT:
-        assert_same(run(case.model, inputs), expected)
+    elif case.name in ROUNDED:
+        exact = exact_answer(case.name, inputs).astype(expected[0].dtype)
+        assert_within_own_tolerance(case, run(case.model, inputs), [exact])
     else:
         assert_within_own_tolerance(case, run(case.model, inputs), expected)
 
 
 def test_the_lists_name_only_cases_that_exist():
-    assert {case.id for case in CASES} >= REFUSED | DISPUTED | INEXACT
+    assert {case.id for case in CASES} >= REFUSED | DISPUTED | ROUNDED
+
+
+def test_the_packages_own_runner_drives_the_backend():
+    suite = BackendTest(onnx_backend).include("^test_top_k_(smallest|negative_axis)_cpu$").test_suite
+    result = suite.run(unittest.TestResult())
+    assert result.wasSuccessful(), result.errors + result.failures
+    assert result.testsRun - len(result.skipped) == 2

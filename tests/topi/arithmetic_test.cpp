@@ -6,6 +6,7 @@
 #include "topi/normalization.h"
 #include "topi/quantization.h"
 #include "topi/reduction.h"
+#include "topi/scan.h"
 #include "topi/tensors.h"
 
 namespace heddle::topi {
@@ -85,7 +86,7 @@ TEST_F(Arithmetic, ArgmaxBreaksTiesAndPrefersNan) {
 
 TEST_F(Arithmetic, ARunningSumIgnoresWhatComesLater) {
   const Tensor x = given({4}, {1, 2, 3, NAN});
-  EXPECT_THAT(run(cumulative_sum(x, 0, {.exclusive = true})), Near({0, 1, 3, 6}));
+  EXPECT_THAT(run(cumulative_sum(*this, x, 0, {.exclusive = true})), Near({0, 1, 3, 6}));
 }
 
 TEST_F(Arithmetic, MatmulBroadcastsBatches) {

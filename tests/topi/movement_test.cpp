@@ -87,16 +87,10 @@ TEST_F(Movement, TheLastOfSeveralUpdatesWinsUnlessTheyMerge) {
   const Tensor x = given({3}, {10, 20, 30});
   const Tensor indices = integers({3, 1}, {-1, 0, 2});
   const Tensor updates = given({3}, {1, 2, 3});
-  EXPECT_THAT(run(scatter_nd(x, indices, updates, std::nullopt)), Near({2, 20, 3}));
-  EXPECT_THAT(run(scatter_nd(x, indices, updates, tir::sum_of(DType::f64))), Near({12, 20, 34}));
-  EXPECT_THAT([&] { run(scatter_elements(x, integers({3}, {0, 1, 3}), updates, 0, std::nullopt)); },
+  EXPECT_THAT(run(scatter_nd(*this, x, indices, updates, Merge::replace)), Near({2, 20, 3}));
+  EXPECT_THAT(run(scatter_nd(*this, x, indices, updates, Merge::add)), Near({12, 20, 34}));
+  EXPECT_THAT([&] { run(scatter_elements(*this, x, integers({3}, {0, 1, 3}), updates, 0, Merge::replace)); },
               FailsWith("out of range"));
-}
-
-TEST_F(Movement, AScatterThatWouldSeemToHangIsRefused) {
-  const Tensor x("x", DType::f32, {1 << 20});
-  EXPECT_THAT([&] { scatter_elements(x, Tensor("i", DType::i64, x.shape()), x, 0, std::nullopt); },
-              FailsWith("more comparisons than the limit"));
 }
 
 TEST_F(Movement, RangesStopBeforeTheirLimit) {

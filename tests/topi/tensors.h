@@ -10,23 +10,34 @@
 #include "tir/interpreter.h"
 #include "tir/printer.h"
 #include "tir/scalar.h"
-#include "topi/tensor.h"
+#include "topi/emitter.h"
 
 namespace heddle::topi {
 
 using Numbers = std::vector<double>;
 
-/// Runs definitions in the interpreter, over inputs whose contents it remembers.
-class DefinitionTest : public testing::Test {
+/// Runs definitions in the interpreter, over inputs whose contents it remembers. What is emitted runs at
+/// once.
+class DefinitionTest : public testing::Test, public Emitter {
+ public:
+  Tensor emit(const std::string& /*op*/, const Tensor& tensor) override { return remember(evaluate(tensor)); }
+  std::vector<Tensor> emit(const tir::Func& procedure, const std::vector<Tensor>& inputs) override {
+    const auto arrays = map_to_vector(inputs, [&](const Tensor& input) { return evaluate(input); });
+    return map_to_vector(interpret(procedure, arrays), [&](const Array& array) { return remember(array); });
+  }
+  Expr measure(const Tensor& count, const Expr& /*most*/) override {
+    return static_cast<int64_t>(run(count)[0]);
+  }
+  void require(const Expr& condition, const std::string& message) override {
+    if (condition.int_value() == 0) throw Error(message);
+  }
+
  protected:
   Tensor given(const Ints& shape, const Numbers& elements, DType dtype = DType::f64) {
     const Array array(dtype, shape);
     for (int64_t i = 0; i < array.size(); ++i)
       tir::write_scalar(array, i, tir::float_constant(dtype, elements.at(i))->value);
-    inputs_.emplace_back(std::string{'"', static_cast<char>('a' + inputs_.size()), '"'}, dtype,
-                         tir::to_shape(shape));
-    arrays_.push_back(array);
-    return inputs_.back();
+    return remember(array);
   }
 
   /// Elements that all differ, from `element(position)`.
@@ -46,7 +57,7 @@ class DefinitionTest : public testing::Test {
   std::string text_of(const Tensor& result) const { return to_text(func_of(result)); }
 
   Numbers run(const Tensor& result) const {
-    const Array array = interpret(func_of(result), arrays_)[0];
+    const Array array = evaluate(result);
     Numbers elements(array.size());
     for (int64_t i = 0; i < array.size(); ++i) elements[i] = number(array, i);
     return elements;
@@ -64,6 +75,14 @@ class DefinitionTest : public testing::Test {
   }
 
  private:
+  Array evaluate(const Tensor& tensor) const { return interpret(func_of(tensor), arrays_)[0]; }
+
+  Tensor remember(const Array& array) {
+    const auto letter = static_cast<char>('a' + inputs_.size() % 26);
+    arrays_.push_back(array);
+    return inputs_.emplace_back(std::string{'"', letter, '"'}, array.dtype(), tir::to_shape(array.shape()));
+  }
+
   static double number(const Array& array, int64_t position) {
     return cast(DType::f64, tir::constant(array.dtype(), tir::read_scalar(array, position)))->value.real;
   }

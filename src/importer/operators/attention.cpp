@@ -5,6 +5,7 @@
 #include "topi/elementwise.h"
 #include "topi/functions.h"
 #include "topi/gather.h"
+#include "topi/linear_attention.h"
 #include "topi/matmul.h"
 #include "topi/movement.h"
 #include "topi/normalization.h"
@@ -98,6 +99,44 @@ Results attention(Call& call) {
   return {result, keys, values, topi::cast(dtype, steps[shown])};
 }
 
+topi::LinearAttention recurrence_of(Call& call) {
+  const auto query_heads = call.required<int64_t>("q_num_heads");
+  const auto key_heads = call.required<int64_t>("kv_num_heads");
+  const int64_t stated = call.opset() >= 29 ? call.integer("v_num_heads", 0) : 0;
+  const int64_t heads = stated == 0 ? key_heads : stated;
+  if (stated == 0 ? query_heads < key_heads : query_heads != key_heads)
+    fail("{} query heads do not go with {} key heads", query_heads, key_heads);
+  const auto [decays, corrects] =
+      call.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                         {"gated", {true, false}},
+                                                         {"delta", {false, true}},
+                                                         {"linear", {false, false}}});
+  topi::LinearAttention operands{.queries = topi::split_heads(call.input(query), query_heads),
+                                 .keys = topi::split_heads(call.input(key), key_heads),
+                                 .values = topi::split_heads(call.input(value), heads),
+                                 .state = call.optional_input(3),
+                                 .keeps_history = call.has_output(2)};
+  if (decays) operands.log_decay = topi::split_heads(call.input(4), heads);
+  if (corrects) {
+    topi::require_rank(call.input(5), 3);
+    operands.rate = topi::split_heads(call.input(5), topi::is_one(call.input(5).shape()[2]) ? 1 : heads);
+  }
+  return operands;
+}
+
+Results linear_attention(Call& call) {
+  call.ignore("chunk_size");
+  const topi::LinearAttention operands = recurrence_of(call);
+  const topi::Recalled results = topi::linear_attention(call, operands);
+  const double given = call.real("scale", 0);
+  const Expr scale = given != 0 ? given : 1 / topi::sqrt(cast(DType::f64, operands.keys.shape()[3]));
+  const Tensor output = topi::map("scale", topi::join_heads(results.output), [&](const Expr& element) {
+    return cast(operands.queries.dtype(), element * cast(DType::f32, scale));
+  });
+  const DType state_type = operands.state.value_or(operands.queries).dtype();
+  return {output, topi::cast(state_type, results.state), topi::cast(state_type, results.history)};
+}
+
 Results rotary_embedding(Call& call) {
   const Tensor heads = heads_of(call, 0, "num_heads");
   const int64_t stated = call.integer("rotary_embedding_dim", 0);
@@ -119,6 +158,7 @@ Results rotary_embedding(Call& call) {
 Operators attention_operators() {
   return {
       {"Attention", attention},
+      {"LinearAttention", linear_attention},
       {"RotaryEmbedding", rotary_embedding},
   };
 }

@@ -1,6 +1,7 @@
 #include "topi/creation.h"
 
 #include "importer/operators.h"
+#include "importer/operators/arrays.h"
 #include "support/dtype.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
@@ -10,18 +11,6 @@
 
 namespace heddle::importer {
 namespace {
-
-Array int_array(const Ints& values) {
-  Array array(DType::i64, {std::ssize(values)});
-  std::ranges::copy(values, array.elements<int64_t>().begin());
-  return array;
-}
-
-Array float_array(const Floats& values) {
-  Array array(DType::f32, {std::ssize(values)});
-  for (int64_t i = 0; i < array.size(); ++i) write_float(array, i, values[i]);
-  return array;
-}
 
 Array constant_contents(Call& call) {
   if (auto value = call.find<Array>("value")) return *std::move(value);

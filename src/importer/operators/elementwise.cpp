@@ -5,8 +5,6 @@
 
 #include "importer/operators.h"
 #include "support/dtype.h"
-#include "support/error.h"
-#include "topi/creation.h"
 #include "topi/functions.h"
 
 namespace heddle::importer {
@@ -107,18 +105,6 @@ Results clip(Call& call) {
   return topi::map_float("clip", call.input(0), [&](const Expr& x) { return topi::clamp(x, low, high); });
 }
 
-Results dropout(Call& call) {
-  const Tensor x = call.input(0);
-  call.ignore(call.opset() < 12 ? "ratio" : "seed");
-  if (call.opset() >= 12) {
-    call.optional_input(1);
-    const bool is_training = call.has_input(2) && call.scalar(2).int_value() != 0;
-    if (is_training && (!call.has_input(1) || call.floats(1) != Floats{0}))
-      fail("dropping elements at random, as in training, is not supported");
-  }
-  return {x, topi::full(x.shape(), tir::int_constant(call.opset() < 10 ? x.dtype() : DType::boolean, 1))};
-}
-
 Results prelu(Call& call) {
   topi::require_broadcasts_to(call.input(1), call.input(0).shape());
   return topi::map("prelu", call.input(0), call.input(1), topi::leaky_relu);
@@ -190,7 +176,6 @@ Operators elementwise_operators() {
       {"Cos", unary(Op::cos)},
       {"Cosh", unary(Op::cosh)},
       {"Div", binary(Op::div)},
-      {"Dropout", dropout, {1, 2}},
       {"Elu", activation("elu", topi::elu, 1)},
       {"Equal", binary(Op::eq)},
       {"Erf", unary(Op::erf)},

@@ -45,6 +45,19 @@ Results hamming_window(Call& call) {
   return cosine_window(call, {call.real("alpha", 0.54), -call.real("beta", 0.46)});
 }
 
+Results mel_weight_matrix(Call& call) {
+  const auto hertz = [&](size_t input) {
+    topi::only_element(call.input(input));
+    return call.floats(input)[0];
+  };
+  return topi::mel_weights(dtype_of_onnx(call.integer("output_datatype", 1)),
+                           {.count = call.scalar(0).int_value(),
+                            .transform_length = call.scalar(1).int_value(),
+                            .sample_rate = call.scalar(2).int_value(),
+                            .lowest_hertz = hertz(3),
+                            .highest_hertz = hertz(4)});
+}
+
 }  // namespace
 
 Operators fourier_operators() {
@@ -53,6 +66,7 @@ Operators fourier_operators() {
       {"DFT", dft, {1, 2}},
       {"HammingWindow", hamming_window, {0}},
       {"HannWindow", [](Call& call) { return cosine_window(call, {0.5, -0.5}); }, {0}},
+      {"MelWeightMatrix", mel_weight_matrix, {0, 1, 2, 3, 4}},
       {"STFT", stft, {1, 3}},
   };
 }

@@ -15,23 +15,23 @@ Results reverse_sequence(Call& call) {
 }
 
 topi::Merge merge_of(Call& call) {
-  if (call.opset() < 16) return std::nullopt;
-  using MakeCombiner = tir::Combiner (*)(DType);
-  const auto make = call.choice<MakeCombiner>("reduction", {{"none", nullptr},
-                                                            {"add", tir::sum_of},
-                                                            {"mul", tir::product_of},
-                                                            {"max", tir::max_of},
-                                                            {"min", tir::min_of}});
-  return make == nullptr ? topi::Merge() : make(topi::working_dtype(call.input(0).dtype()));
+  using topi::Merge;
+  if (call.opset() < 16) return Merge::replace;
+  return call.choice<Merge>("reduction", {{"none", Merge::replace},
+                                          {"add", Merge::add},
+                                          {"mul", Merge::multiply},
+                                          {"max", Merge::max},
+                                          {"min", Merge::min},
+                                          {"mean", Merge::mean}});
 }
 
 Results scatter_elements(Call& call) {
-  return topi::scatter_elements(call.input(0), call.input(1), call.input(2), call.integer("axis", 0),
+  return topi::scatter_elements(call, call.input(0), call.input(1), call.input(2), call.integer("axis", 0),
                                 merge_of(call));
 }
 
 Results scatter_nd(Call& call) {
-  return topi::scatter_nd(call.input(0), call.input(1), call.input(2), merge_of(call));
+  return topi::scatter_nd(call, call.input(0), call.input(1), call.input(2), merge_of(call));
 }
 
 Results tensor_scatter(Call& call) {

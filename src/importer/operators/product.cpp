@@ -1,7 +1,9 @@
 #include "importer/operators.h"
 #include "relay/passes.h"
+#include "topi/determinant.h"
 #include "topi/einsum.h"
 #include "topi/matmul.h"
+#include "topi/movement.h"
 
 namespace heddle::importer {
 namespace {
@@ -31,12 +33,22 @@ Results einsum(Call& call) {
                       [&](const Tensor& partial) { return call.emit("einsum", partial); });
 }
 
+Results grouped_matmul(Call& call) {
+  topi::require_rank(call.input(1), 3);
+  const Tensor weights =
+      call.integer("transB", 0) != 0 ? topi::transpose(call.input(1), {0, 2, 1}) : call.input(1);
+  return topi::grouped_matmul(call.input(0), call.emit("transpose", weights), call.input(2),
+                              call.optional_input(3));
+}
+
 }  // namespace
 
 Operators product_operators() {
   return {
+      {"Det", [](Call& call) { return topi::determinant(call, call.input(0)); }},
       {"Einsum", einsum},
       {"Gemm", gemm},
+      {"GroupedMatMul", grouped_matmul},
       {"MatMul", matmul},
   };
 }

@@ -5,7 +5,9 @@
 #include "support/error.h"
 #include "topi/convolution.h"
 #include "topi/elementwise.h"
+#include "topi/gguf.h"
 #include "topi/matmul.h"
+#include "topi/packing.h"
 #include "topi/reduction.h"
 
 namespace heddle::importer {
@@ -105,17 +107,39 @@ Results qlinear_conv(Call& call) {
   return requantize(call, sums, 1, 1);
 }
 
+Results dequantize_packed(Call& call) {
+  const Tensor values = topi::decode_blocks(call.input(0), call.required<std::string>("format"),
+                                            tir::to_shape(call.required<Ints>("shape")));
+  return topi::cast(dtype_of_onnx(call.integer("output_dtype", 1)), values);
+}
+
+topi::Packing packing_of(Call& call) {
+  const auto bits = call.find<int64_t>("bits");
+  if (!bits) return {call.required<int64_t>("radix"), call.required<int64_t>("group_size")};
+  if (*bits < 1 || *bits > 8) fail("attribute bits must be from 1 to 8, not {}", *bits);
+  return {.radix = int64_t{1} << *bits};
+}
+
+Results pack(Call& call) {
+  const auto word = call.find<int64_t>("output_type");
+  return topi::pack(call.input(0), call.integer("axis", -1), packing_of(call),
+                    word ? dtype_of_onnx(*word) : DType::u8);
+}
+
+Results unpack(Call& call) {
+  return topi::unpack(call, call.input(0), call.integer("axis", -1), packing_of(call),
+                      cast(DType::i64, call.scalar(1)));
+}
+
 }  // namespace
 
 Operators quantization_operators() {
   return {
-      {"ConvInteger", conv_integer},
-      {"DequantizeLinear", dequantize_linear},
-      {"DynamicQuantizeLinear", dynamic_quantize_linear},
-      {"MatMulInteger", matmul_integer},
-      {"QLinearConv", qlinear_conv},
-      {"QLinearMatMul", qlinear_matmul},
-      {"QuantizeLinear", quantize_linear},
+      {"ConvInteger", conv_integer},           {"DequantizeLinear", dequantize_linear},
+      {"DequantizePacked", dequantize_packed}, {"DynamicQuantizeLinear", dynamic_quantize_linear},
+      {"MatMulInteger", matmul_integer},       {"Pack", pack},
+      {"QLinearConv", qlinear_conv},           {"QLinearMatMul", qlinear_matmul},
+      {"QuantizeLinear", quantize_linear},     {"Unpack", unpack, {1}},
   };
 }
 

@@ -3,6 +3,7 @@
 #include "importer/operators.h"
 #include "topi/loss.h"
 #include "topi/normalization.h"
+#include "topi/scan.h"
 
 namespace heddle::importer {
 namespace {
@@ -30,9 +31,9 @@ Convert position_of(topi::Extreme extreme) {
   };
 }
 
-Convert cumulative(Tensor (*define)(const Tensor&, int64_t, topi::Scan)) {
+Convert cumulative(Tensor (*define)(topi::Emitter&, const Tensor&, int64_t, topi::Scan)) {
   return [define](Call& call) {
-    return define(call.input(0), call.scalar(1).int_value(),
+    return define(call, call.input(0), call.scalar(1).int_value(),
                   {.exclusive = call.flag("exclusive"), .reverse = call.flag("reverse")});
   };
 }
@@ -51,6 +52,10 @@ Results softmax_cross_entropy(Call& call) {
   return {loss_of(call, log_probabilities), log_probabilities};
 }
 
+Results log_cum_sum_exp(Call& call) {
+  return topi::cumulative_log_sum_exp(call, call.input(0), call.integer("axis", 0));
+}
+
 }  // namespace
 
 Operators reduction_operators() {
@@ -59,6 +64,7 @@ Operators reduction_operators() {
       {"ArgMin", position_of(topi::Extreme::least)},
       {"CumProd", cumulative(topi::cumulative_product), {1}},
       {"CumSum", cumulative(topi::cumulative_sum), {1}},
+      {"LogCumSumExp", log_cum_sum_exp},
       {"NegativeLogLikelihoodLoss", [](Call& call) { return loss_of(call, call.input(0)); }},
       {"ReduceL1", reduction(topi::l1_norm), {1}},
       {"ReduceL2", reduction(topi::l2_norm), {1}},

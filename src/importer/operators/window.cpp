@@ -6,8 +6,13 @@
 #include "support/error.h"
 #include "tir/analyzer.h"
 #include "topi/convolution.h"
+#include "topi/elementwise.h"
+#include "topi/functions.h"
+#include "topi/movement.h"
 #include "topi/pooling.h"
 #include "topi/reduction.h"
+#include "topi/sampling.h"
+#include "topi/scatter.h"
 
 namespace heddle::importer {
 namespace {
@@ -105,6 +110,47 @@ Results conv_transpose(Call& call) {
   return topi::conv_transpose(x, phase_weights, call.optional_input(2), window, groups);
 }
 
+Results deform_conv(Call& call) {
+  const Tensor x = call.input(0);
+  const Tensor weights = call.input(1);
+  const Window window = conv_window(call, x, weights);
+  const Tensor patches =
+      call.emit("patches", topi::deformed_patches(x, call.input(2), call.optional_input(4), window,
+                                                  call.integer("offset_group", 1)));
+  // Each tap has become a channel.
+  const Shape rows = {weights.shape()[0], element_count(topi::subrange(weights.shape(), 1))};
+  const Tensor filters =
+      call.emit("reshape", topi::reshape(weights, concatenate(rows, Shape(window.size(), 1))));
+  return topi::conv(patches, filters, call.optional_input(3), Window(window.size(), {.size = 1}),
+                    call.integer("group", 1));
+}
+
+Results causal_conv(Call& call) {
+  const Tensor x = call.input(0);
+  const Tensor weights = call.input(1);
+  topi::require_rank(x, 3);
+  topi::require_rank(weights, 3);
+  const Window window = {{.size = weights.shape()[2], .dilation = call.integer("dilation", 1)}};
+  topi::require_window_for(x, window);
+  if (window[0].dilation > INT32_MAX) fail("attribute dilation is out of range: {}", window[0].dilation);
+  const Expr remembered = simplify(window[0].span() - 1);
+  const Expr& length = x.shape()[2];
+  if (call.has_input(3)) topi::require_shape(call.input(3), topi::replaced(x.shape(), 2, remembered));
+  const Tensor samples = call.has_input(3)
+                             ? topi::concat({call.input(3), x}, 2)
+                             : topi::pad(x, {{}, {}, {.begin = remembered}}, tir::int_constant(x.dtype(), 0));
+  const Tensor state = topi::slice(samples, {{.axis = 2, .start = length, .end = length + remembered}});
+  const bool is_activated =
+      call.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
+  const std::optional<Tensor> bias = call.optional_input(2);
+  if (length == Expr(0)) return {x, state};
+  const Tensor sums = topi::conv(samples, weights, bias, window, x.shape()[1].int_value());
+  if (!is_activated) return {sums, state};
+  return {
+      topi::map_float("swish", call.emit("conv", sums), [](const Expr& sum) { return topi::swish(sum, 1); }),
+      state};
+}
+
 Results col2im(Call& call) {
   return topi::fold_patches(call.input(0), call.extents(1), listed_window(call, call.extents(2)));
 }
@@ -125,6 +171,21 @@ Results max_pool(Call& call) {
       call.flag("storage_order") ? topi::StorageOrder::column_major : topi::StorageOrder::row_major;
   return {topi::max_pool(call.input(0), window, rounding(call)),
           topi::max_pool_positions(call.input(0), window, rounding(call), order)};
+}
+
+Results max_unpool(Call& call) {
+  const Tensor x = call.input(0);
+  const Window window = pool_window(call);
+  topi::require_window_for(x, window);
+  Shape shape = x.shape();
+  for (size_t i = 0; i < window.size(); ++i) {
+    const topi::WindowAxis& axis = window[i];
+    shape[2 + i] = (shape[2 + i] - 1) * axis.stride + axis.span() - axis.pad_begin - axis.pad_end;
+  }
+  if (call.has_input(2)) shape = call.extents(2);
+  if (shape.size() != x.shape().size())
+    fail("the output shape is {}, but {}", topi::shape_text(shape), topi::describe(x));
+  return topi::place(call, x, call.input(1), topi::simplified(shape));
 }
 
 Results average_pool(Call& call) {
@@ -163,14 +224,17 @@ Window conv_window(Call& call, const Tensor& x, const Tensor& weights) {
 Operators window_operators() {
   return {
       {"AveragePool", average_pool},
+      {"CausalConvWithState", causal_conv},
       {"Col2Im", col2im, {1, 2}},
       {"Conv", conv},
       {"ConvTranspose", conv_transpose},
+      {"DeformConv", deform_conv},
       {"GlobalAveragePool", global_pool(topi::mean)},
       {"GlobalLpPool", global_lp_pool},
       {"GlobalMaxPool", global_pool(topi::max)},
       {"LpPool", lp_pool},
       {"MaxPool", max_pool},
+      {"MaxUnpool", max_unpool, {2}},
   };
 }
 

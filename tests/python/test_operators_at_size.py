@@ -1,0 +1,99 @@
+"""Operators whose algorithm changes with the size, at the sizes of real models and over ranges of sizes."""
+
+import numpy as np
+import pytest
+
+import heddle
+from operator_cases import REFERENCE, Case, between, real, scalar, truth, whole
+from oracle import assert_same
+
+
+def run(case):
+    outputs = heddle.compile(case.model()).run(case.inputs)
+    return [outputs[name] for name in case.outputs]
+
+
+def crowded_boxes(count):
+    corners = between(0, 300, 1, count, 2)
+    return np.concatenate([corners, corners + between(20, 60, 1, count, 2)], axis=2)
+
+
+LARGE = {
+    "top of a vocabulary": lambda: Case("TopK", real(2, 50257), [50], outputs=2),
+    "sort": lambda: Case("TopK", whole(0, 9999, 50257), [50257], outputs=2),
+    "running sum": lambda: Case("CumSum", whole(-9, 9, 2, 300_001), 1),
+    "nonzero": lambda: Case("NonZero", truth(701, 503)),
+    "unique": lambda: Case("Unique", whole(0, 30_000, 50_000), outputs=4, sorted=0),
+    "boxes": lambda: Case("NonMaxSuppression", crowded_boxes(100_000), real(1, 1, 100_000), [10**9], scalar(0.3)),
+    "scatter": lambda: Case("ScatterElements", real(1 << 20), np.random.default_rng(0).permutation(1 << 20), real(1 << 20)),
+    "scatter sum": lambda: Case(
+        "ScatterND", whole(0, 9, 50_000, 8), whole(0, 50_000, 200_000, 1), whole(0, 9, 200_000, 8), reduction="add"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_case_matches_onnxruntime(name):
+    case = LARGE[name]()
+    assert_same(run(case), case.expected())
+
+
+# Each makes a case whose first input has `n` rows, as has any other with that many.
+RANGED = {
+    "TopK": lambda n: Case("TopK", real(n, 3), [1], outputs=2, axis=0),
+    "CumSum": lambda n: Case("CumSum", whole(-9, 9, n, 3), 0, reverse=1),
+    "NonZero": lambda n: Case("NonZero", truth(n, 3)),
+    "Unique": lambda n: Case("Unique", whole(0, 50, n), outputs=4, sorted=0),
+    "ScatterElements": lambda n: Case(
+        "ScatterElements", real(n, 3), whole(0, n, n, 3), real(n, 3), reduction="max"
+    ),
+    "Det": lambda n: Case("Det", real(n, 3, 3)),
+    "LogCumSumExp": lambda n: Case("LogCumSumExp", real(n), opset=29, expect=REFERENCE),
+}
+
+
+@pytest.mark.parametrize("op", RANGED)
+def test_one_module_serves_a_range_of_sizes(op, tmp_path):
+    example = RANGED[op](2)
+    shapes = {name: ("n", *x.shape[1:]) for name, x in example.inputs.items()}
+    heddle.compile(example.model(), shapes=shapes, dims={"n": (1, 700)}).save(tmp_path / "m.heddle")
+    module = heddle.load(tmp_path / "m.heddle")
+    for case in map(RANGED[op], (700, 1, 16, 257)):
+        outputs = module.run(case.inputs)
+        assert_same([outputs[name] for name in case.outputs], case.expected())
+
+
+def test_a_huge_region_takes_bounded_work():
+    image, region = np.ones((1, 1, 4, 4), np.float32), np.float32([[-1e6, -1e6, 1e6, 1e6]])
+    [result] = run(Case("RoiAlign", image, region, np.int64([0]), mode="max"))
+    assert 0 < result.item() <= 1
+
+
+COUNT = 200_000
+# Five standard errors of a mean of that many draws whose deviation is 1.
+SLACK = 5 / COUNT**0.5
+
+
+def test_draws_have_their_distributions():
+    [uniform] = run(Case("RandomUniform", shape=[COUNT], low=1.0, high=3.0))
+    assert np.abs(np.sort(uniform) - np.linspace(1, 3, COUNT)).max() < SLACK
+    assert abs(np.corrcoef(uniform[1:], uniform[:-1])[0, 1]) < SLACK
+    [normal] = run(Case("RandomNormal", shape=[COUNT], mean=2.0, scale=0.5))
+    moments = normal.mean(), normal.std(), np.mean(abs(normal - 2) < 0.5)
+    assert moments == pytest.approx((2, 0.5, 0.6827), abs=SLACK)
+    chances = np.float32([0.1, 0.0, 0.6, 0.3])
+    [picks] = run(Case("Multinomial", np.log(chances + 1e-30)[None] + 7, sample_size=COUNT))
+    assert np.bincount(picks[0]) / COUNT == pytest.approx(chances, abs=SLACK)
+    x = real(COUNT)
+    dropped, mask = run(Case("Dropout", x, scalar(0.2), scalar(True, bool), outputs=2))
+    assert mask.mean() == pytest.approx(0.8, abs=SLACK)
+    assert_same([dropped], [x * mask * np.float32(1.25)])
+
+
+def test_two_nodes_draw_differently():
+    model = Case("RandomUniform", shape=[9]).model()
+    other = model.graph.node.add()
+    other.CopyFrom(model.graph.node[0])
+    other.name = other.output[0] = "other"
+    outputs = heddle.compile(model, outputs=["y0", "other"]).run({})
+    assert not np.any(outputs["y0"] == outputs["other"])
