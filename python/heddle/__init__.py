@@ -6,6 +6,7 @@ outputs = module.run({"x": array})
 
 from heddle import _native, emulator
 from heddle._compiler import Graph, compile, from_onnx
+from heddle._memory import plan_memory
 from heddle._native import Error
 from heddle._runtime import Context, DeviceInfo, Module, ValueInfo, devices, load
 from heddle._sharding import propagate_shardings
@@ -22,6 +23,7 @@ __all__ = [
     "emulator",
     "from_onnx",
     "load",
+    "plan_memory",
     "propagate_shardings",
 ]
 __version__: str = _native.version
