@@ -16,6 +16,7 @@ namespace heddle::importer {
 namespace {
 
 constexpr int most_axes = 32;
+constexpr int64_t most_known_elements = 64;
 
 /// "ReduceMean" gives "reduce_mean".
 std::string snake_case(const std::string& op) {
@@ -88,6 +89,11 @@ std::vector<Tensor> Call::inputs() {
 std::vector<Expr> Call::elements(size_t i) {
   input(i);
   return translator_.known_values().elements(values_[i]);
+}
+
+std::optional<std::vector<Expr>> Call::known_elements(const Tensor& tensor) {
+  if (element_count(tensor.shape()).as_int().value_or(INT64_MAX) > most_known_elements) return std::nullopt;
+  return translator_.known_values().find(value_of(tensor));
 }
 
 Expr Call::scalar(size_t i) {

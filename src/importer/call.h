@@ -4,7 +4,7 @@
 
 #include "importer/file.h"
 #include "relay/graph.h"
-#include "topi/tensor.h"
+#include "topi/emitter.h"
 
 namespace heddle::importer {
 
@@ -25,7 +25,7 @@ struct Results : std::vector<Tensor> {
 
 /// One node of the file, as its operator's conversion sees it. An input or attribute that the conversion
 /// never asks for is an error, so nothing is ignored by accident.
-class Call {
+class Call : public topi::Emitter {
  public:
   Call(Translator& translator, const FileNode& node);
 
@@ -46,6 +46,8 @@ class Call {
   Shape extents(size_t i);
   Ints ints(size_t i);
   Floats floats(size_t i);
+  /// The elements of a small tensor, if they follow from constants and extents alone.
+  std::optional<std::vector<Expr>> known_elements(const Tensor& tensor);
 
   /// `T` is one of the types of FileAttribute.
   template <class T>
@@ -75,21 +77,17 @@ class Call {
   /// A list that is an attribute before `opset_of_input`, and input `i` from then on.
   std::optional<Ints> attribute_or_input(const std::string& name, size_t i, int opset_of_input);
 
-  /// Makes `tensor` a node of its own, and gives a placeholder for its result. An operator with several
-  /// heavy steps uses this, so that each can be folded, shared or fused apart from the others.
-  Tensor emit(const std::string& op, const Tensor& tensor);
-  /// Adds a node that runs hand-written loops, and gives its results. `inputs` line up with the procedure's
-  /// and have their types; those that have a definition are emitted first.
-  std::vector<Tensor> emit(const tir::Func& procedure, const std::vector<Tensor>& inputs);
-  /// A size that depends on data: the one integer in `count`, which is at least 0 and at most `most`.
-  Expr measure(const Tensor& count, const Expr& most);
-  /// Fails with `message` unless a condition on extents holds: now if it never does, and else in the run.
-  void require(const Expr& condition, const std::string& message);
+  Tensor emit(const std::string& op, const Tensor& tensor) override;
+  std::vector<Tensor> emit(const tir::Func& procedure, const std::vector<Tensor>& inputs) override;
+  Expr measure(const Tensor& count, const Expr& most) override;
+  void require(const Expr& condition, const std::string& message) override;
   Tensor constant(Array contents);
   /// Adds a subgraph's nodes, and gives its results.
   Results inline_subgraph(const FileGraph& subgraph);
   /// Sets an attribute of the nodes that compute the results.
   void annotate(const std::string& name, relay::Attribute value) { annotations_[name] = std::move(value); }
+
+  relay::Origin origin() const;
 
   /// Makes a node for each result that has a name.
   void finish(const Results& results);
@@ -101,7 +99,6 @@ class Call {
   [[noreturn]] static void refuse_absence(const std::string& name);
   void require_all_understood() const;
 
-  relay::Origin origin() const;
   /// The value that a tensor stands for, which is emitted if it has a definition.
   relay::ValueId value_of(const Tensor& tensor);
   Tensor placeholder(relay::ValueId value);

@@ -20,8 +20,6 @@ int64_t hash_of(std::string_view text) {
 /// A node with a seed draws as ONNX's reference evaluator does. Any other draws by its name.
 template <class Seed = double>
 Tensor draws(Call& call, const Shape& shape) {
-  if (call.is_in_loop())
-    fail("random draws inside a loop are not supported: every iteration would repeat them");
   const Shape checked = topi::full(shape, 0).shape();
   const std::optional<Seed> seed = call.find<Seed>("seed");
   if (!seed) return call.emit("draws", topi::hashed_draws(checked, hash_of(call.origin().name)));
