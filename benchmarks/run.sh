@@ -7,6 +7,7 @@
 #   benchmarks/run.sh gpu            compile time for GPU targets, and error in the emulator
 #   benchmarks/run.sh architectures  error and speed against ONNX Runtime on twelve more architectures
 #   benchmarks/run.sh dynamic        the cost of ranges, and generation with a key-value cache
+#   benchmarks/run.sh training       gradients and the time of forward plus backward, against PyTorch
 #
 # Each takes --help, and --models to run only some.
 source "$(dirname "$0")/../scripts/common.sh"
@@ -18,4 +19,8 @@ case "${1:-}" in
 esac
 
 build heddle heddle-run heddle_python multiply-add-peak
+if [ "$table" = training ]; then
+  ensure_venv "$cache/export-venv" benchmarks/requirements.txt
+  PATH="$cache/export-venv/bin:$PATH"
+fi
 exec python "benchmarks/$table.py" "$@"

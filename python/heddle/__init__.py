@@ -5,6 +5,7 @@ outputs = module.run({"x": array})
 """
 
 from heddle import _native, emulator
+from heddle._autodiff import jvp, vjp
 from heddle._compiler import Graph, compile, from_onnx
 from heddle._memory import plan_memory
 from heddle._native import Error
@@ -22,8 +23,10 @@ __all__ = [
     "devices",
     "emulator",
     "from_onnx",
+    "jvp",
     "load",
     "plan_memory",
     "propagate_shardings",
+    "vjp",
 ]
 __version__: str = _native.version

@@ -2,6 +2,7 @@
 
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/listing.h"
 #include "tir/analyzer.h"
 #include "tir/printer.h"
 
@@ -27,13 +28,6 @@ std::string fill_in(const std::string& pattern, const Names& parts) {
   auto part = parts.begin();
   for (const char letter : pattern) name += letter == '*' ? *part++ : std::string(1, letter);
   return name;
-}
-
-std::string listed(const Names& names) {
-  constexpr size_t most_shown = 12;
-  const std::span shown = std::span(names).first(std::min(names.size(), most_shown));
-  return join(shown, [](const std::string& name) { return '"' + name + '"'; }) +
-         (names.size() > most_shown ? fmt::format(" and {} more", names.size() - most_shown) : "");
 }
 
 void add_state(std::vector<State>& states, const std::string& input, const std::string& output) {
@@ -75,12 +69,12 @@ std::vector<State> match_states(const std::map<std::string, std::string>& input_
       const std::string input = fill_in(to, *parts);
       if (!contains(inputs, input)) {
         fail(R"(state: there is no input "{}" for output "{}" to feed; the inputs are {})", input, output,
-             listed(inputs));
+             list_names(inputs));
       }
       add_state(states, input, output);
       has_match = true;
     }
-    if (!has_match) fail("state: no output matches \"{}\"; the outputs are {}", from, listed(outputs));
+    if (!has_match) fail("state: no output matches \"{}\"; the outputs are {}", from, list_names(outputs));
   }
   return states;
 }

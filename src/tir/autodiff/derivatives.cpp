@@ -66,8 +66,9 @@ std::vector<Partial> partials_of(const Expr& y) {
     case Op::sub: return {{a, same}, {b, negated}};
     case Op::neg: return {{a, negated}};
     case Op::mul:
-      return a == b ? std::vector<Partial>{{a, times(a * 2)}}
-                    : std::vector<Partial>{{a, times(b)}, {b, times(a)}};
+      if (a == b) return {{a, times(a * 2)}};
+      // The factors keep their order, which tells the schedule rules a contraction's data from its weights.
+      return {{a, times(b)}, {b, [a](const Expr& d) { return a * d; }}};
     case Op::div: return partials_of_quotient(y, a, b);
     case Op::rem: return {{a, same}, {b, times(call(Op::round, (y - a) / b))}};
     case Op::min:

@@ -1,0 +1,137 @@
+#include "relay/autodiff/reads.h"
+
+#include "relay/autodiff/inversion.h"
+#include "support/containers.h"
+#include "tir/analyzer.h"
+#include "topi/movement.h"
+
+namespace heddle::relay {
+
+using namespace tir;
+
+namespace {
+
+/// A load that may stray outside its tensor, as one of a copy with enough zeros around it.
+std::optional<Expr> load_with_margins(const Expr& load, const std::vector<Axis>& axes,
+                                      const Analyzer& known) {
+  std::vector<topi::Padding> margins;
+  Indices indices;
+  for (const Expr& index : load->operands) {
+    const Expr& extent = load->buffer.shape()[indices.size()];
+    topi::Padding& margin = margins.emplace_back();
+    if (!known.can_prove(Expr(0) <= index && index < extent)) {
+      if (!is_index(index)) return std::nullopt;
+      Substitution lowest;
+      Substitution highest;
+      for (const Axis& axis : axes) {
+        const std::optional<int64_t> stride = stride_of(index, axis.var);
+        if (!stride) return std::nullopt;
+        (*stride < 0 ? highest : lowest)[axis.var] = 0;
+        (*stride < 0 ? lowest : highest)[axis.var] = axis.extent - 1;
+      }
+      margin = {simplify(max(-substitute(index, lowest), 0)),
+                simplify(max(substitute(index, highest) + 1 - extent, 0))};
+    }
+    indices.push_back(known.simplify(index + margin.begin));
+  }
+  return topi::pad(load->buffer, margins, int_constant(load->dtype, 0))(indices);
+}
+
+bool is_product_of_loads(const Expr& term) {
+  if (term->op == Op::mul || term->op == Op::cast)
+    return std::ranges::all_of(term->operands, is_product_of_loads);
+  return term->op == Op::load;
+}
+
+/// A product whose guards only keep its loads in bounds needs none if they read padding. The schedule rules
+/// then take it for a convolution like any other.
+std::optional<Expr> padded_product(const Expr& term, const std::vector<Expr>& guards,
+                                   const Inversion& inversion) {
+  if (!is_product_of_loads(term)) return std::nullopt;
+  const std::vector<Axis> axes = concatenate(inversion.digits, inversion.repeats);
+  const Analyzer known(axes);
+  std::vector<Expr> needless = known.simplify(inversion.is_inside);
+  Substitution padded;
+  for (const Expr& load : loads_in(term)) {
+    const std::optional<Expr> replacement = load_with_margins(load, axes, known);
+    if (!replacement) return std::nullopt;
+    padded[load] = *replacement;
+    for (size_t i = 0; i < load->operands.size(); ++i)
+      needless = concatenate(needless, known.simplify({Expr(0) <= load->operands[i],
+                                                       load->operands[i] < load->buffer.shape()[i]}));
+  }
+  const auto is_needless = [&](const Expr& guard) { return contains(needless, guard); };
+  if (!std::ranges::all_of(conjuncts(all_of(guards)), is_needless)) return std::nullopt;
+  return substitute(term, padded);
+}
+
+/// The rules run vectors along an axis of the second factor, so for a matrix that should have the columns.
+Expr with_columns_second(const Expr& term, const std::vector<Axis>& spatial) {
+  const bool is_swapped =
+      term->op == Op::mul && spatial.size() == 2 && !uses(term->operands[1], spatial[1].var);
+  return is_swapped ? term->operands[1] * term->operands[0] : term;
+}
+
+Stmt in_parallel(const std::vector<Axis>& axes, Stmt stmt) {
+  for (size_t i = axes.size(); i-- > 0;)
+    stmt = For{
+        .var = axes[i].var, .extent = axes[i].extent, .kind = LoopKind::parallel, .body = {std::move(stmt)}};
+  return stmt;
+}
+
+}  // namespace
+
+std::optional<Tensor> gather_adjoint(const std::string& name, const std::vector<Axis>& axes,
+                                     const Adjoint& read) {
+  const std::optional<Inversion> inversion = invert_read(axes, read.leaf);
+  if (!inversion) return std::nullopt;
+  const Analyzer known(concatenate(inversion->digits, inversion->repeats));
+  const std::vector<Expr> guards = known.simplify(concatenate(
+      {all_of(inversion->bounds)}, substitute(read.guards, inversion->old_axes), inversion->matches));
+  const Expr value = known.simplify(substitute(read.value, inversion->old_axes));
+
+  const Analyzer in_tensor(inversion->element);
+  const Indices digits = in_tensor.simplify(inversion->digits_of_element);
+  const Expr is_reached = in_tensor.simplify(inversion->is_reached);
+  const auto at_elements = [&](const Expr& sum) {
+    return sum_stage(name, inversion->element, {}, in_tensor.simplify(if_then_else(is_reached, sum, 0)));
+  };
+  if (inversion->repeats.empty())
+    return at_elements(substitute(guarded(guards, value), pair_up(vars_of(inversion->digits), digits)));
+
+  const Expr term = padded_product(value, guards, *inversion).value_or(guarded(guards, value));
+  const Tensor sums =
+      sum_stage(name, inversion->digits, inversion->repeats, with_columns_second(term, inversion->digits));
+  const bool is_in_place = is_reached.as_int() == 1 && sums.shape() == read.leaf->buffer.shape() &&
+                           digits == in_tensor.simplify(vars_of(inversion->element));
+  return is_in_place ? sums : at_elements(sums(digits));
+}
+
+Tensor scatter_adjoint(Stages& stages, const std::vector<Axis>& axes, const Adjoint& read) {
+  const Buffer sums("sums", read.value->dtype, read.leaf->buffer.shape());
+  Func func{.name = "scatter_add", .outputs = {sums}};
+  const std::vector<Axis> element = make_axes("i", sums.shape());
+  func.body.push_back(in_parallel(element, Store{{{sums(vars_of(element)), int_constant(sums.dtype(), 0)}}}));
+
+  Stmt add = Atomic{.target = sums(read.leaf->operands), .value = read.value};
+  for (size_t i = read.guards.size(); i-- > 0;)
+    add = If{.condition = read.guards[i], .then_body = {std::move(add)}};
+  const std::vector<Axis> loops = make_axes("k", extents_of(axes));
+  Body adds{in_parallel(loops, std::move(add))};
+  substitute(adds, pair_up(vars_of(axes), vars_of(loops)));
+
+  Tensors sources;
+  BufferMap inputs;
+  for (const Expr& expr : concatenate(read.leaf->operands, read.guards, {read.value})) {
+    for (const Expr& load : loads_in(expr)) push_unique(sources, load->buffer);
+  }
+  for (const Tensor& source : sources)
+    inputs[source] =
+        func.inputs.emplace_back("in" + std::to_string(func.inputs.size()), source.dtype(), source.shape());
+  map_exprs(adds, [&](const Expr& expr) { return replace_buffers(expr, inputs); });
+  func.body.push_back(std::move(adds[0]));
+  func.dims = find_dims(func);
+  return stages.append_procedure(std::move(func), sources)[0];
+}
+
+}  // namespace heddle::relay
