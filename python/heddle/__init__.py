@@ -4,6 +4,9 @@ module = heddle.compile("model.onnx")
 outputs = module.run({"x": array})
 """
 
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
 from heddle import _native, emulator
 from heddle._autodiff import jvp, vjp
 from heddle._compiler import Graph, compile, from_onnx
@@ -30,3 +33,10 @@ __all__ = [
     "vjp",
 ]
 __version__: str = _native.version
+
+
+def __getattr__(name: str) -> _ModuleType:
+    # The backend needs the `onnx` package, so it is imported only when it is asked for.
+    if name == "onnx_backend":
+        return _import_module("heddle.onnx_backend")
+    raise AttributeError(f"module 'heddle' has no attribute '{name}'")

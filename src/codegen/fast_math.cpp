@@ -10,7 +10,7 @@ using namespace tir;
 
 namespace {
 
-/// The coefficients, constant term first. All below are minimax fits.
+/// The coefficients, constant term first. Those written out below are minimax fits.
 using Polynomial = std::vector<double>;
 
 Expr evaluate(const Polynomial& polynomial, const Expr& x) {
@@ -34,6 +34,12 @@ Expr fast_exp(const Expr& unclamped) {
   const Expr half_scale = bitcast(DType::f32, apply(Op::shift_left, {bitcast(DType::u32, shifted), 23}));
   const Polynomial twice_exp{2, 2, 0.999999868, 0.33333041, 0.0833367798, 0.0167374716, 0.00276291198};
   return evaluate(twice_exp, r) * half_scale;
+}
+
+Expr fast_expm1(const Expr& x) {
+  Polynomial series{1};
+  for (int k = 2; k <= 8; ++k) series.push_back(series.back() / k);
+  return select(apply(Op::abs, {x}) < 0.5, x * evaluate(series, x), fast_exp(x) - 1);
 }
 
 /// Beyond 1, this takes a small number from 1, so that `1 + erf(x)` keeps all the digits that f32 leaves it.
@@ -62,6 +68,7 @@ Expr expand(const Expr& call) {
   if (call->dtype != DType::f32) return call;
   switch (call->op) {
     case Op::exp: return fast_exp(call->operands[0]);
+    case Op::expm1: return fast_expm1(call->operands[0]);
     case Op::erf: return fast_erf(call->operands[0]);
     case Op::tanh: return fast_tanh(call->operands[0]);
     default: return call;

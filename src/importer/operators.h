@@ -26,6 +26,7 @@ const Operator* find_operator(std::string_view name);
 /// The families, each in a file of its own under operators/.
 Operators attention_operators();
 Operators creation_operators();
+Operators detection_operators();
 Operators elementwise_operators();
 Operators fourier_operators();
 Operators indexing_operators();
@@ -33,8 +34,11 @@ Operators movement_operators();
 Operators normalization_operators();
 Operators product_operators();
 Operators quantization_operators();
+Operators random_operators();
 Operators reduction_operators();
 Operators resize_operators();
+Operators selection_operators();
+Operators text_operators();
 Operators window_operators();
 
 }  // namespace heddle::importer

@@ -1,3 +1,4 @@
+#include "relay/log_sums.h"
 #include "relay/passes.h"
 
 namespace heddle::relay {
@@ -12,6 +13,7 @@ void simplify(Graph& graph, const Evaluator& evaluate) {
   remove_common_subexpressions(graph);
   fold_constants(graph, evaluate);
 
+  stabilize_log_sums(graph);
   fold_batch_norms(graph);
   fold_constants(graph, evaluate);
 

@@ -61,8 +61,8 @@ Expr power(const Expr& base, const Expr& exponent) {
 
 Expr relu(const Expr& x) { return max(x, 0); }
 Expr leaky_relu(const Expr& x, const Expr& slope) { return select(x < 0, x * slope, x); }
-Expr elu(const Expr& x, double alpha) { return select(x < 0, (exp(x) - 1) * alpha, x); }
-Expr celu(const Expr& x, double alpha) { return select(x < 0, (exp(x / alpha) - 1) * alpha, x); }
+Expr elu(const Expr& x, double alpha) { return select(x < 0, apply(Op::expm1, {x}) * alpha, x); }
+Expr celu(const Expr& x, double alpha) { return select(x < 0, apply(Op::expm1, {x / alpha}) * alpha, x); }
 Expr sigmoid(const Expr& x) { return 1 / (1 + exp(-x)); }
 Expr hard_sigmoid(const Expr& x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
 Expr hard_swish(const Expr& x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }

@@ -35,8 +35,9 @@ Func elementwise(const std::vector<Array>& inputs, int lanes,
 Tuple exact_operations(const Tuple& x) {
   Tuple formulas = every_operation(x);
   // These have their own stated error.
-  std::erase_if(formulas,
-                [](const Expr& y) { return y->op == Op::exp || y->op == Op::erf || y->op == Op::tanh; });
+  std::erase_if(formulas, [](const Expr& y) {
+    return y->op == Op::exp || y->op == Op::expm1 || y->op == Op::erf || y->op == Op::tanh;
+  });
   return formulas;
 }
 
@@ -70,11 +71,13 @@ TEST(Cpu, MathFunctionsKeepTheirStatedError) {
   for (uint32_t i = 0; i < x.size(); ++i) x.elements<float>()[i] = std::bit_cast<float>(i * step);
   x.elements<float>()[1] = INFINITY;
   x.elements<float>()[2] = -INFINITY;
-  const std::vector<Array> results = run_native(
-      elementwise(
-          {x}, 8,
-          [](const Tuple& in) { return Tuple{apply(Op::exp, in), apply(Op::erf, in), apply(Op::tanh, in)}; }),
-      {x});
+  const std::vector<Array> results =
+      run_native(elementwise({x}, 8,
+                             [](const Tuple& in) {
+                               return Tuple{apply(Op::exp, in), apply(Op::erf, in), apply(Op::tanh, in),
+                                            apply(Op::expm1, in)};
+                             }),
+                 {x});
 
   const auto worst_error = [&](const Array& result, double (*exact)(double)) {
     double worst = 0;
@@ -91,6 +94,7 @@ TEST(Cpu, MathFunctionsKeepTheirStatedError) {
   EXPECT_LE(worst_error(results[0], std::exp), 2e-7);
   EXPECT_LE(worst_error(results[1], std::erf), 5e-7);
   EXPECT_LE(worst_error(results[2], std::tanh), 5e-7);
+  EXPECT_LE(worst_error(results[3], std::expm1), 6e-7);
   for (const Array& result : {results[1], results[2]}) {
     EXPECT_FALSE(std::ranges::any_of(result.elements<float>(), [](float y) { return std::abs(y) > 1; }));
     EXPECT_THAT(std::vector({result.elements<float>()[1], result.elements<float>()[2]}),

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+import heddle
 from oracle import run_onnxruntime
 
 RANDOM = np.random.default_rng(0)
@@ -37,6 +38,30 @@ class Case:
     @property
     def inputs(self):
         return {f"x{i}": x for i, x in enumerate(self.operands) if isinstance(x, np.ndarray)}
+
+    @property
+    def arrays(self):
+        return [x.array if isinstance(x, Weight) else x for x in self.operands]
+
+    def varied(self, arrays=None, opset=None, **attributes):
+        """The same node with other operands, each an input or a weight as before. Its answer is a peer's."""
+        operands = [
+            Weight(new) if isinstance(old, Weight) else new
+            for old, new in zip(self.operands, self.arrays if arrays is None else arrays, strict=True)
+        ]
+        return Case(
+            self.op,
+            *operands,
+            opset=opset or self.opset,
+            outputs=len(self.outputs),
+            expect=None if self.expect is None else REFERENCE,
+            **self.attributes | attributes,
+        )
+
+    def run(self, **options):
+        """Heddle's answer: one array for each output."""
+        outputs = heddle.compile(self.model(), **options).run(self.inputs)
+        return [outputs[name] for name in self.outputs]
 
     def expected(self):
         """One array for each output."""
@@ -241,6 +266,8 @@ def normalization_cases():
     statistics = weight(3), weight(3), weight(3), Weight(between(0.1, 2, 3))
     yield Case("BatchNormalization", real(2, 3, 5, 7), *statistics, epsilon=0.01)
     yield Case("BatchNormalization", real(5, 3), *statistics, opset=7, spatial=1, momentum=0.5)
+    by_position = weight(3, 5), weight(3, 5), weight(3, 5), Weight(between(0.1, 2, 3, 5))
+    yield Case("BatchNormalization", real(2, 3, 5), *by_position, opset=7, spatial=0)
     yield Case("BatchNormalization", real(2, 3, 5), *statistics, outputs=3, training_mode=1)
     yield Case("MeanVarianceNormalization", real(2, 3, 5, 7))
     yield Case("LpNormalization", real(3, 19), p=1, axis=0)
@@ -291,7 +318,9 @@ def product_cases():
     )
     tokens, state = (real(2, 5, 12) / 3, real(2, 5, 6) / 3, real(2, 5, 14)), real(2, 2, 3, 7)
     heads = {"q_num_heads": 4, "kv_num_heads": 2, "opset": 29, "expect": REFERENCE}
-    yield Case("LinearAttention", *tokens, state, -between(0, 1, 2, 5, 6), between(0, 1, 2, 5, 1), outputs=3, **heads)
+    yield Case(
+        "LinearAttention", *tokens, state, -between(0, 1, 2, 5, 6), between(0, 1, 2, 5, 1), outputs=3, **heads
+    )
     yield Case("LinearAttention", *tokens, outputs=2, update_rule="linear", **heads)
     yield Case("RotaryEmbedding", q, weight(9, 4), weight(9, 4), whole(0, 9, 2, 5), opset=23)
     partial = {"interleaved": 1, "num_heads": 2, "rotary_embedding_dim": 4}
@@ -327,8 +356,12 @@ def convolution_cases():
     yield Case("DeformConv", image, weight(4, 3, 3, 2), offsets, weight(4), mask, opset=22, group=2, **moves)
     yield Case("DeformConv", real(1, 2, 4, 5), real(3, 2, 2, 2), real(1, 8, 3, 4), opset=22)
     stateful = {"opset": 29, "outputs": 2, "expect": REFERENCE}
-    yield Case("CausalConvWithState", real(2, 5, 19), weight(5, 1, 4), weight(5), activation="silu", **stateful)
-    yield Case("CausalConvWithState", real(2, 5, 1), real(5, 1, 3), None, real(2, 5, 4), dilation=2, **stateful)
+    yield Case(
+        "CausalConvWithState", real(2, 5, 19), weight(5, 1, 4), weight(5), activation="silu", **stateful
+    )
+    yield Case(
+        "CausalConvWithState", real(2, 5, 1), real(5, 1, 3), None, real(2, 5, 4), dilation=2, **stateful
+    )
     yield Case("Col2Im", real(2, 12, 24), [7, 9], [3, 2], strides=[2, 1], dilations=[1, 2], pads=[1, 0, 0, 1])
     yield Case("ConvTranspose", real(1, 2, 5), weight(2, 3, 4), strides=[2], output_shape=[9])
 
@@ -462,8 +495,21 @@ def indexing_cases():
     for reduction in ("none", "add", "mul", "max", "min", "mean"):
         how = {"reduction": reduction, "opset": 29, "expect": REFERENCE}
         yield Case("ScatterElements", real(9, 41), whole(-41, 41, 7, 37), real(7, 37), axis=1, **how)
-        yield Case("ScatterND", whole(-9, 9, 7, 9, 11, dtype=np.int32), whole(-7, 7, 5, 23, 2), whole(-3, 4, 5, 23, 11, dtype=np.int32), **how)
-    yield Case("ScatterND", floats(1, 2), np.int64([[0], [0]]), floats(NAN, 0), reduction="min", expect=floats(NAN, 2))
+        yield Case(
+            "ScatterND",
+            whole(-9, 9, 7, 9, 11, dtype=np.int32),
+            whole(-7, 7, 5, 23, 2),
+            whole(-3, 4, 5, 23, 11, dtype=np.int32),
+            **how,
+        )
+    yield Case(
+        "ScatterND",
+        floats(1, 2),
+        np.int64([[0], [0]]),
+        floats(NAN, 0),
+        reduction="min",
+        expect=floats(NAN, 2),
+    )
     yield Case("ScatterND", real(5), np.int64([[1], [1], [3]]), real(3), reduction="add")
     yield Case("Scatter", real(3, 3), np.int64([[1, 0, 2]]), real(1, 3), opset=9)
     cache, update = np.zeros((2, 3, 1), np.float32), np.float32([[[1], [2]], [[3], [4]]])
@@ -486,22 +532,37 @@ def selection_cases():
     for is_sorted in (0, 1):
         yield Case("Unique", whole(-9, 9, 5, 19), outputs=4, sorted=is_sorted)
         yield Case("Unique", np.float32(truth(2, 37, 2)), outputs=4, axis=1, sorted=is_sorted)
-    pool = {"pool_int64s": [2, 0, 1, 2, 0, 0, 2, 1, 0], "ngram_counts": [0, 2, 6], "ngram_indexes": [4, 0, 1, 3, 2]}
+    pool = {
+        "pool_int64s": [2, 0, 1, 2, 0, 0, 2, 1, 0],
+        "ngram_counts": [0, 2, 6],
+        "ngram_indexes": [4, 0, 1, 3, 2],
+    }
     for mode, shortest in (("TF", 1), ("IDF", 2), ("TFIDF", 1)):
         lengths = {"min_gram_length": shortest, "max_gram_length": 3, "max_skip_count": 2}
-        yield Case("TfIdfVectorizer", whole(0, 3, 2, 11), mode=mode, weights=[1.5, 2.0, 3.0, 4.0, 5.0], **pool, **lengths)
+        yield Case(
+            "TfIdfVectorizer",
+            whole(0, 3, 2, 11),
+            mode=mode,
+            weights=[1.5, 2.0, 3.0, 4.0, 5.0],
+            **pool,
+            **lengths,
+        )
 
 
 def detection_cases():
     boxes, scores = between(0, 9, 2, 75, 4), real(2, 3, 75)
     yield Case("NonMaxSuppression", boxes, scores, [99], scalar(0.3))
-    yield Case("NonMaxSuppression", boxes, scores, np.int64([9]), floats(0.1), floats(0.5), center_point_box=1)
+    yield Case(
+        "NonMaxSuppression", boxes, scores, np.int64([9]), floats(0.1), floats(0.5), center_point_box=1
+    )
     yield Case("NonMaxSuppression", boxes, scores)
     image = real(2, 3, 9, 11)
     regions = floats([1, 2, 17, 9], [-9, -30, 8.5, 70], [4.4, 4.4, 4.9, 5], [0, 0, 21, 17], [30, 3, 39, 8])
     bins = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
     for mode, samples, opset in product(("avg", "max"), (0, 2), (10, 16)):
-        yield Case("RoiAlign", image, regions, whole(0, 2, 5), opset=opset, mode=mode, sampling_ratio=samples, **bins)
+        yield Case(
+            "RoiAlign", image, regions, whole(0, 2, 5), opset=opset, mode=mode, sampling_ratio=samples, **bins
+        )
     numbered = np.concatenate([floats(0, 1, 1, 0, 1)[:, None], regions], axis=1)
     yield Case("MaxRoiPool", image, numbered, pooled_shape=[2, 3], spatial_scale=0.5)
 
@@ -515,7 +576,12 @@ def random_cases():
     yield Case("RandomNormalLike", real(2), mean=4.0, scale=0.0, expect=floats(4, 4))
     chances = between(0, 1, 5, 19)
     yield Case("Bernoulli", chances, seed=3.0, expect=np.float32(draws < chances))
-    yield Case("Multinomial", floats([-INF, 3, -INF], [0, -INF, -INF]), sample_size=2, expect=np.int32([[1, 1], [0, 0]]))
+    yield Case(
+        "Multinomial",
+        floats([-INF, 3, -INF], [0, -INF, -INF]),
+        sample_size=2,
+        expect=np.int32([[1, 1], [0, 0]]),
+    )
     x = real(5, 19)
     yield Case("Dropout", x, scalar(0.75), scalar(True, bool), seed=3, expect=x * (draws >= 0.75) * 4)
 
@@ -563,7 +629,14 @@ def quantization_cases():
     newest = {"opset": 29, "expect": REFERENCE}
     for word, packing in product((np.uint8, np.uint32), ({"bits": 5}, {"radix": 7, "group_size": 13})):
         codes = whole(0, 7, 37, 3, dtype=np.uint8)
-        packed = Case("Pack", codes, axis=0, output_type=helper.np_dtype_to_tensor_dtype(np.dtype(word)), **packing, **newest)
+        packed = Case(
+            "Pack",
+            codes,
+            axis=0,
+            output_type=helper.np_dtype_to_tensor_dtype(np.dtype(word)),
+            **packing,
+            **newest,
+        )
         yield packed
         yield Case("Unpack", *packed.expected(), 37, axis=0, opset=29, expect=codes, **packing)
     for name, (elements, size) in BLOCK_FORMATS.items():

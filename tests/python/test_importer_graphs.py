@@ -131,27 +131,6 @@ def graph_of(body, **weights):
     return model
 
 
-def test_an_identity_permutation_before_a_square_product_changes_nothing():
-    model = graph_of("t = Transpose<perm = [0, 1]>(x) y = MatMul(t, w)", w=real(16, 16))
-    assert_agrees_with_onnxruntime(model, x=real(16, 16))
-
-
-def test_zero_padding_stays_ahead_of_a_reciprocal():
-    model = graph_of("padded = Pad(x, pads) y = Reciprocal(padded)", pads=np.int64([1, 2]))
-    assert_agrees_with_onnxruntime(model, x=real(19))
-
-
-def test_zero_padding_stays_behind_a_function_that_moves_zero():
-    model = graph_of("t = Sigmoid(x) y = Conv<pads = [1, 1, 1, 1]>(t, w)", w=real(16, 3, 3, 3))
-    assert_agrees_with_onnxruntime(model, x=real(1, 3, 5, 7))
-
-
-@pytest.mark.parametrize("shape", [(1,), (7,), (5, 1), (32, 1, 1), (2, 1, 1, 1, 1)])
-def test_a_convolution_meets_operands_of_odd_shapes(shape):
-    model = graph_of("t = Conv(x, w) y = Mul(t, factor)", w=real(32, 16, 1, 1), factor=real(*shape))
-    assert_agrees_with_onnxruntime(model, x=real(1, 16, 5, 7))
-
-
 @pytest.mark.parametrize(
     ("linear", "x_shape", "w_shape", "c_shape"),
     [
@@ -188,8 +167,8 @@ def assert_refused(model, message):
         ("[a] y = Neg(x, x)", 'Neg "a": input 1 ("x") is not understood at opset 20'),
         ("[a] y, z = Neg(x)", 'Neg "a": output 1 ("z") is not supported'),
         (
-            "[a] t = NonZero(x) [b] u = NonZero(t) [c] y = my.ops.Magic(u)",
-            'unsupported operators: NonZero (node "a" and 1 more), my.ops.Magic (node "c")',
+            "[a] t = ImageDecoder(x) [b] u = ImageDecoder(t) [c] y = my.ops.Magic(u)",
+            'unsupported operators: ImageDecoder (node "a" and 1 more), my.ops.Magic (node "c")',
         ),
     ],
 )

@@ -20,8 +20,7 @@ DOCS = ROOT / "docs" / "operators.md"
 @pytest.mark.parametrize("optimize", [True, False], ids=["optimized", "plain"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.op}-")
 def test_gives_the_right_answer(case, optimize):
-    outputs = heddle.compile(case.model(), optimize=optimize).run(case.inputs)
-    assert_same([outputs[name] for name in case.outputs], case.expected())
+    assert_same(case.run(optimize=optimize), case.expected())
 
 
 @pytest.fixture(scope="module")

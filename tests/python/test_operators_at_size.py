@@ -8,11 +8,6 @@ from operator_cases import REFERENCE, Case, between, real, scalar, truth, whole
 from oracle import assert_same
 
 
-def run(case):
-    outputs = heddle.compile(case.model()).run(case.inputs)
-    return [outputs[name] for name in case.outputs]
-
-
 def crowded_boxes(count):
     corners = between(0, 300, 1, count, 2)
     return np.concatenate([corners, corners + between(20, 60, 1, count, 2)], axis=2)
@@ -24,10 +19,18 @@ LARGE = {
     "running sum": lambda: Case("CumSum", whole(-9, 9, 2, 300_001), 1),
     "nonzero": lambda: Case("NonZero", truth(701, 503)),
     "unique": lambda: Case("Unique", whole(0, 30_000, 50_000), outputs=4, sorted=0),
-    "boxes": lambda: Case("NonMaxSuppression", crowded_boxes(100_000), real(1, 1, 100_000), [10**9], scalar(0.3)),
-    "scatter": lambda: Case("ScatterElements", real(1 << 20), np.random.default_rng(0).permutation(1 << 20), real(1 << 20)),
+    "boxes": lambda: Case(
+        "NonMaxSuppression", crowded_boxes(100_000), real(1, 1, 100_000), [10**9], scalar(0.3)
+    ),
+    "scatter": lambda: Case(
+        "ScatterElements", real(1 << 20), np.random.default_rng(0).permutation(1 << 20), real(1 << 20)
+    ),
     "scatter sum": lambda: Case(
-        "ScatterND", whole(0, 9, 50_000, 8), whole(0, 50_000, 200_000, 1), whole(0, 9, 200_000, 8), reduction="add"
+        "ScatterND",
+        whole(0, 9, 50_000, 8),
+        whole(0, 50_000, 200_000, 1),
+        whole(0, 9, 200_000, 8),
+        reduction="add",
     ),
 }
 
@@ -35,7 +38,7 @@ LARGE = {
 @pytest.mark.parametrize("name", LARGE)
 def test_a_large_case_matches_onnxruntime(name):
     case = LARGE[name]()
-    assert_same(run(case), case.expected())
+    assert_same(case.run(), case.expected())
 
 
 # Each makes a case whose first input has `n` rows, as has any other with that many.
@@ -65,7 +68,7 @@ def test_one_module_serves_a_range_of_sizes(op, tmp_path):
 
 def test_a_huge_region_takes_bounded_work():
     image, region = np.ones((1, 1, 4, 4), np.float32), np.float32([[-1e6, -1e6, 1e6, 1e6]])
-    [result] = run(Case("RoiAlign", image, region, np.int64([0]), mode="max"))
+    [result] = Case("RoiAlign", image, region, np.int64([0]), mode="max").run()
     assert 0 < result.item() <= 1
 
 
@@ -75,17 +78,17 @@ SLACK = 5 / COUNT**0.5
 
 
 def test_draws_have_their_distributions():
-    [uniform] = run(Case("RandomUniform", shape=[COUNT], low=1.0, high=3.0))
+    [uniform] = Case("RandomUniform", shape=[COUNT], low=1.0, high=3.0).run()
     assert np.abs(np.sort(uniform) - np.linspace(1, 3, COUNT)).max() < SLACK
     assert abs(np.corrcoef(uniform[1:], uniform[:-1])[0, 1]) < SLACK
-    [normal] = run(Case("RandomNormal", shape=[COUNT], mean=2.0, scale=0.5))
+    [normal] = Case("RandomNormal", shape=[COUNT], mean=2.0, scale=0.5).run()
     moments = normal.mean(), normal.std(), np.mean(abs(normal - 2) < 0.5)
     assert moments == pytest.approx((2, 0.5, 0.6827), abs=SLACK)
     chances = np.float32([0.1, 0.0, 0.6, 0.3])
-    [picks] = run(Case("Multinomial", np.log(chances + 1e-30)[None] + 7, sample_size=COUNT))
+    [picks] = Case("Multinomial", np.log(chances + 1e-30)[None] + 7, sample_size=COUNT).run()
     assert np.bincount(picks[0]) / COUNT == pytest.approx(chances, abs=SLACK)
     x = real(COUNT)
-    dropped, mask = run(Case("Dropout", x, scalar(0.2), scalar(True, bool), outputs=2))
+    dropped, mask = Case("Dropout", x, scalar(0.2), scalar(True, bool), outputs=2).run()
     assert mask.mean() == pytest.approx(0.8, abs=SLACK)
     assert_same([dropped], [x * mask * np.float32(1.25)])
 

@@ -92,10 +92,21 @@ Results training_batch_norm(Call& call) {
           updated(call.input(3), mean), updated(call.input(4), variance)};
 }
 
+/// With statistics for each element of a sample, rather than for each channel.
+Results positional_batch_norm(Call& call) {
+  const Tensor x = call.input(0);
+  topi::require_rank_at_least(x, 2);
+  const auto row = [&](size_t input) {
+    return topi::reshape(call.input(input), {element_count(call.input(input).shape())});
+  };
+  return topi::reshape(topi::batch_norm(topi::flatten(x, 1), row(1), row(2), row(3), row(4), epsilon(call)),
+                       x.shape());
+}
+
 Results batch_norm(Call& call) {
   if (call.opset() >= 14 && call.flag("training_mode")) return training_batch_norm(call);
-  if (call.opset() < 9 && !call.flag("spatial", true)) fail("statistics for each position are not supported");
   call.ignore("momentum");
+  if (call.opset() < 9 && !call.flag("spatial", true)) return positional_batch_norm(call);
   call.annotate(relay::attribute::batch_norm_epsilon, epsilon(call));
   return topi::batch_norm(call.input(0), call.input(1), call.input(2), call.input(3), call.input(4),
                           epsilon(call));
