@@ -2,8 +2,10 @@
 
 #include <cctype>
 
+#include "importer/limits.h"
 #include "importer/translator.h"
 #include "relay/builder.h"
+#include "relay/wide.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
@@ -15,7 +17,6 @@
 namespace heddle::importer {
 namespace {
 
-constexpr int most_axes = 32;
 constexpr int64_t most_known_elements = 64;
 
 /// "ReduceMean" gives "reduce_mean".
@@ -61,19 +62,25 @@ void require_within_limits(const Tensor& tensor) {
 Call::Call(Translator& translator, const FileNode& node)
     : translator_(translator),
       node_(node),
-      placeholders_(node.inputs.size()),
-      values_(node.inputs.size()),
-      first_new_value_(static_cast<relay::ValueId>(translator.graph().values.size())) {}
+      is_read_(node.inputs.size()),
+      first_new_value_(static_cast<relay::ValueId>(translator.graph().values.size())) {
+  for (const std::string& name : node.inputs) {
+    Operand& operand = operands_.emplace_back(name.empty() ? Operand() : translator.operand(name));
+    // With a placeholder for each position, the inputs of the new nodes keep this order.
+    if (auto* tensor = std::get_if<Tensor>(&operand))
+      *tensor = translator.placeholder(translator.value_of(*tensor));
+  }
+}
+
+Operand Call::operand(size_t i) {
+  if (!has_input(i)) fail("input {} is missing", i);
+  is_read_[i] = true;
+  return operands_[i];
+}
 
 Tensor Call::input(size_t i) {
-  if (!has_input(i)) fail("input {} is missing", i);
-  if (placeholders_[i] == Tensor()) {
-    const auto value = translator_.find(node_.inputs[i]);
-    if (!value) fail("nothing defines \"{}\"", node_.inputs[i]);
-    values_[i] = *value;
-    placeholders_[i] = relay::placeholder_for(translator_.graph().values[*value]);
-  }
-  return placeholders_[i];
+  const Operand given = operand(i);
+  return tensor_in(given, '"' + node_.inputs[i] + '"');
 }
 
 std::optional<Tensor> Call::optional_input(size_t i) {
@@ -86,10 +93,7 @@ std::vector<Tensor> Call::inputs() {
   return all;
 }
 
-std::vector<Expr> Call::elements(size_t i) {
-  input(i);
-  return translator_.known_values().elements(values_[i]);
-}
+std::vector<Expr> Call::elements(size_t i) { return translator_.known_values().elements(value_of(input(i))); }
 
 std::optional<std::vector<Expr>> Call::known_elements(const Tensor& tensor) {
   if (element_count(tensor.shape()).as_int().value_or(INT64_MAX) > most_known_elements) return std::nullopt;
@@ -152,7 +156,7 @@ void Call::require_all_understood() const {
     if (!understood_.contains(name)) fail("attribute {} is not understood at opset {}", name, opset());
   }
   for (size_t i = 0; i < node_.inputs.size(); ++i) {
-    if (has_input(i) && placeholders_[i] == Tensor())
+    if (has_input(i) && !is_read_[i])
       fail("input {} (\"{}\") is not understood at opset {}", i, node_.inputs[i], opset());
   }
 }
@@ -161,7 +165,7 @@ Tensor Call::emit(const std::string& op, const Tensor& tensor) {
   if (!tensor->definition) return tensor;
   const relay::ValueId value = add_value({.op = op}, tensor);
   translator_.graph().values[value].name = display_name(node_) + "/" + op;
-  return placeholder(value);
+  return translator_.placeholder(value);
 }
 
 std::vector<Tensor> Call::emit(const tir::Func& procedure, const std::vector<Tensor>& inputs) {
@@ -174,7 +178,7 @@ std::vector<Tensor> Call::emit(const tir::Func& procedure, const std::vector<Ten
                    .origins = {origin()}};
   return map_to_vector(add_node(translator_.graph(), std::move(node)), [&](relay::ValueId result) {
     translator_.graph().values[result].name = display_name(node_) + "/" + procedure.name;
-    return placeholder(result);
+    return translator_.placeholder(result);
   });
 }
 
@@ -183,8 +187,16 @@ Expr Call::measure(const Tensor& count, const Expr& most) {
   topi::only_element(count);
   const int64_t bound = tir::upper_bound(most);
   if (bound <= 0) return 0;
-  const tir::Var dim = translator_.new_dim(snake_case(node_.op) + "_size", {0, bound});
-  const relay::ValueId value = value_of(topi::cast(DType::i64, count));
+  const Tensor size = emit("cast", topi::cast(DType::i64, count));
+  const auto known = known_elements(size);
+  if (known && tir::Analyzer().can_prove(0 <= known->front() && known->front() <= bound))
+    return known->front();
+  return measure_within(size, {0, bound});
+}
+
+tir::Var Call::measure_within(const Tensor& size, tir::Interval range) {
+  const tir::Var dim = translator_.new_dim(snake_case(node_.op) + "_size", range);
+  const relay::ValueId value = value_of(size);
   translator_.graph().nodes.push_back(
       {.op = "measure", .inputs = {value}, .origins = {origin()}, .action = relay::Measure{dim}});
   return dim;
@@ -201,25 +213,21 @@ void Call::require(const Expr& condition, const std::string& message) {
 }
 
 Tensor Call::constant(Array contents) {
-  return placeholder(relay::add_constant(translator_.graph(), display_name(node_), std::move(contents)));
+  return translator_.placeholder(
+      relay::add_constant(translator_.graph(), display_name(node_), std::move(contents)));
 }
 
-Results Call::inline_subgraph(const FileGraph& subgraph) {
-  const std::vector<relay::ValueId> results = translator_.translate_subgraph(subgraph);
-  first_new_value_ = static_cast<relay::ValueId>(translator_.graph().values.size());
-  return map_to_vector(results, [&](relay::ValueId result) { return placeholder(result); });
+Tensor Call::combine(const Tensors& parts, const std::function<Tensor(const Tensors&)>& combine) {
+  return combine(relay::narrow_down(
+      parts, [&](const Tensors& run) { return emit(snake_case(node_.op), combine(run)); }));
 }
 
-relay::Origin Call::origin() const { return {.op = node_.op, .name = display_name(node_)}; }
+relay::Origin Call::origin() const {
+  return {.op = node_.op, .name = display_name(node_), .module = node_.module};
+}
 
 relay::ValueId Call::value_of(const Tensor& tensor) {
-  const Tensor emitted = emit(tensor.name(), tensor);
-  return values_[index_of(placeholders_, emitted).value()];
-}
-
-Tensor Call::placeholder(relay::ValueId value) {
-  values_.push_back(value);
-  return placeholders_.emplace_back(relay::placeholder_for(translator_.graph().values[value]));
+  return translator_.value_of(emit(tensor.name(), tensor));
 }
 
 relay::ValueId Call::add_value(relay::Node node, const Tensor& tensor) {
@@ -228,10 +236,23 @@ relay::ValueId Call::add_value(relay::Node node, const Tensor& tensor) {
   // With no elements there is nothing to compute, and no later step meets an empty loop nest.
   if (const auto sizes = constant_sizes(tensor.shape()); sizes && topi::is_empty(tensor.shape()))
     return relay::add_constant(graph, node.op, Array(tensor.dtype(), *sizes));
-  node.inputs = values_;
+  const Tensors sources = translator_.placeholders_behind(tensor);
+  node.inputs = map_to_vector(sources, [&](const Tensor& source) { return translator_.value_of(source); });
   node.origins = {origin()};
-  define_node(node, placeholders_, {tensor});
+  define_node(node, sources, {tensor});
   return add_node(graph, std::move(node))[0];
+}
+
+Results Call::results(const Operands& operands) {
+  Results tensors(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (const auto* tensor = std::get_if<Tensor>(&operands[i])) {
+      tensors[i] = *tensor;
+    } else if (has_output(i)) {
+      translator_.bind(node_.outputs[i], operands[i]);
+    }
+  }
+  return tensors;
 }
 
 void Call::finish(const Results& results) {
@@ -241,9 +262,9 @@ void Call::finish(const Results& results) {
   for (size_t i = 0; i < output_count(); ++i) {
     if (!has_output(i)) continue;
     if (i >= results.size()) fail("output {} (\"{}\") is not supported", i, node_.outputs[i]);
-    const auto position = index_of(placeholders_, results[i]);
-    const bool is_ready = position && values_[*position] >= first_new_value_;
-    const relay::ValueId value = is_ready ? values_[*position] : add_value(node, results[i]);
+    if (results[i] == Tensor()) continue;
+    const bool is_ready = !results[i]->definition && translator_.value_of(results[i]) >= first_new_value_;
+    const relay::ValueId value = is_ready ? translator_.value_of(results[i]) : add_value(node, results[i]);
     translator_.graph().values[value].name = node_.outputs[i];
     translator_.bind(node_.outputs[i], value);
   }

@@ -1,16 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "importer/file.h"
+#include "importer/operand.h"
 #include "relay/graph.h"
 #include "topi/emitter.h"
 
 namespace heddle::importer {
 
-using tir::Expr;
-using tir::Shape;
-using tir::Tensor;
 using topi::Ints;
 using Floats = std::vector<double>;
 
@@ -30,6 +29,7 @@ class Call : public topi::Emitter {
   Call(Translator& translator, const FileNode& node);
 
   int opset() const { return node_.opset; }
+  size_t input_count() const { return node_.inputs.size(); }
   size_t output_count() const { return node_.outputs.size(); }
   bool has_output(size_t i) const { return i < output_count() && !node_.outputs[i].empty(); }
 
@@ -38,6 +38,8 @@ class Call : public topi::Emitter {
   std::optional<Tensor> optional_input(size_t i);
   /// All of them; at least one.
   std::vector<Tensor> inputs();
+  /// An input that may also be a sequence or an optional.
+  Operand operand(size_t i);
 
   /// The contents of an input that the operator's row lists as needed at compile time. `extents` are i64 and
   /// may be symbolic.
@@ -80,15 +82,24 @@ class Call : public topi::Emitter {
   Tensor emit(const std::string& op, const Tensor& tensor) override;
   std::vector<Tensor> emit(const tir::Func& procedure, const std::vector<Tensor>& inputs) override;
   Expr measure(const Tensor& count, const Expr& most) override;
+  /// Always a new symbol, for one i64. The run fails if that is outside the range.
+  tir::Var measure_within(const Tensor& size, tir::Interval range);
   void require(const Expr& condition, const std::string& message) override;
   Tensor constant(Array contents);
-  /// Adds a subgraph's nodes, and gives its results.
-  Results inline_subgraph(const FileGraph& subgraph);
+  /// `combine` of any number of parts, which it must be able to take in runs, as a sum or concatenation can.
+  /// Very many become a tree of nodes.
+  Tensor combine(const Tensors& parts, const std::function<Tensor(const Tensors&)>& combine);
   /// Sets an attribute of the nodes that compute the results.
   void annotate(const std::string& name, relay::Attribute value) { annotations_[name] = std::move(value); }
 
+  /// For operators that build regions.
+  Translator& translator() { return translator_; }
   relay::Origin origin() const;
+  /// The value that a tensor stands for, which is emitted if it has a definition.
+  relay::ValueId value_of(const Tensor& tensor);
 
+  /// Gives the outputs that are not tensors their meanings, and leaves the others to `finish`.
+  Results results(const Operands& operands);
   /// Makes a node for each result that has a name.
   void finish(const Results& results);
 
@@ -99,15 +110,12 @@ class Call : public topi::Emitter {
   [[noreturn]] static void refuse_absence(const std::string& name);
   void require_all_understood() const;
 
-  /// The value that a tensor stands for, which is emitted if it has a definition.
-  relay::ValueId value_of(const Tensor& tensor);
-  Tensor placeholder(relay::ValueId value);
   relay::ValueId add_value(relay::Node node, const Tensor& tensor);
 
   Translator& translator_;
   const FileNode& node_;
-  std::vector<Tensor> placeholders_;    ///< For the inputs, by position, and then for what the call adds.
-  std::vector<relay::ValueId> values_;  ///< What each of them stands for.
+  Operands operands_;  ///< By input.
+  std::vector<bool> is_read_;
   relay::ValueId first_new_value_;
   std::set<std::string> understood_;
   std::map<std::string, relay::Attribute> annotations_;

@@ -1,11 +1,24 @@
 #include "importer/file.h"
 
 #include <array>
+#include <functional>
 
+#include "relay/printer.h"
 #include "support/dtype.h"
 #include "support/error.h"
 
 namespace heddle::importer {
+namespace {
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1))
+    pieces.push_back(text.substr(0, end));
+  pieces.push_back(text);
+  return pieces;
+}
+
+}  // namespace
 
 DType dtype_of_onnx(int64_t number) {
   // clang-format off
@@ -19,11 +32,30 @@ DType dtype_of_onnx(int64_t number) {
   fail("element type {} is not supported", names.at(number));
 }
 
+// "['', 'encoder', 'encoder.proj', 'linear']": whole paths, outermost first, and then the operator.
+std::string module_in_scopes(std::string_view scopes) {
+  const std::vector<std::string_view> pieces = split(scopes, '\'');
+  return std::string(pieces.size() < 5 ? "" : pieces[pieces.size() - 4]);
+}
+
+// "/encoder/layers/layers.0/proj/MatMul": the member of a list repeats the list's name.
+std::string module_in_name(std::string_view name) {
+  if (!name.starts_with('/')) return "";
+  const std::vector<std::string_view> pieces = split(name, '/');
+  std::vector<std::string_view> path;
+  for (size_t i = 1; i + 1 < pieces.size(); ++i) {
+    if (!pieces[i + 1].starts_with(std::string(pieces[i]) + '.')) path.push_back(pieces[i]);
+  }
+  return join(path, std::identity(), ".");
+}
+
 std::string display_name(const FileNode& node) {
   return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
 }
 
-std::string describe(const FileNode& node) { return fmt::format("{} \"{}\"", node.op, display_name(node)); }
+std::string describe(const FileNode& node) {
+  return relay::describe(relay::Origin{.op = node.op, .name = display_name(node), .module = node.module});
+}
 
 std::vector<const FileGraph*> subgraphs_of(const FileNode& node) {
   std::vector<const FileGraph*> subgraphs;

@@ -19,8 +19,9 @@ struct AttributeReference {
 };
 
 /// `std::monostate` stands for the kinds that no supported operator takes.
-using FileAttribute = std::variant<std::monostate, int64_t, double, std::string, Array, std::vector<int64_t>,
-                                   std::vector<double>, Subgraph, AttributeReference>;
+using FileAttribute =
+    std::variant<std::monostate, int64_t, double, std::string, Array, std::vector<int64_t>,
+                 std::vector<double>, std::vector<std::string>, Subgraph, AttributeReference>;
 using FileAttributes = std::map<std::string, FileAttribute>;
 
 struct FileNode {
@@ -31,6 +32,7 @@ struct FileNode {
   std::vector<std::string> inputs;   ///< An empty name is an optional value that is left out.
   std::vector<std::string> outputs;  ///< Likewise.
   FileAttributes attributes;
+  std::string module;  ///< The path that PyTorch records, if any: "encoder.layer.0.output".
 };
 
 struct FileGraph {
@@ -59,9 +61,14 @@ File parse_file(std::string_view serialized);
 /// The element type that ONNX gives that number. Throws, with its name, if Heddle has no such type.
 DType dtype_of_onnx(int64_t number);
 
+/// The module path in the text that PyTorch's exporter keeps as a node's `pkg.torch.onnx.name_scopes`.
+std::string module_in_scopes(std::string_view scopes);
+/// The same in a node's name from the TorchScript exporter. Empty if it is not such a name.
+std::string module_in_name(std::string_view name);
+
 /// The node's name or, if it has none, that of its first result.
 std::string display_name(const FileNode& node);
-/// `MatMul "encoder/proj"`.
+/// `MatMul "node_7" in encoder.proj`.
 std::string describe(const FileNode& node);
 std::vector<const FileGraph*> subgraphs_of(const FileNode& node);
 

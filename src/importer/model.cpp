@@ -1,7 +1,6 @@
 #include "importer/model.h"
 
 #include "importer/dimensions.h"
-#include "importer/sizes.h"
 #include "importer/structure.h"
 #include "importer/translator.h"
 #include "relay/builder.h"
@@ -9,7 +8,6 @@
 #include "support/dtype.h"
 #include "support/error.h"
 #include "tir/printer.h"
-#include "topi/assumptions.h"
 
 namespace heddle::importer {
 
@@ -54,9 +52,6 @@ relay::ValueId add_input(relay::Graph& graph, const DeclaredValue& input, const 
 void translate(const FileGraph& source, const Dimensions& dimensions, const ImportOptions& options,
                relay::Graph& graph) {
   Translator translator(graph);
-  const topi::Assumptions assumed([&](const tir::Expr& condition) {
-    graph.nodes.push_back({.op = "require", .action = relay::Require{condition, describe_need(condition)}});
-  });
   for (const DeclaredValue& input : source.inputs)
     translator.bind(input.name, add_input(graph, input, dimensions.shape_of(input), options));
 

@@ -25,6 +25,7 @@ const Operator* find_operator(std::string_view name);
 
 /// The families, each in a file of its own under operators/.
 Operators attention_operators();
+Operators control_operators();
 Operators creation_operators();
 Operators detection_operators();
 Operators elementwise_operators();

@@ -1,5 +1,7 @@
 // From protobuf to the structs of file.h. No other file includes protobuf.
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <onnx/onnx_pb.h>
 
 #include <bit>
@@ -8,6 +10,7 @@
 
 #include "importer/context.h"
 #include "importer/file.h"
+#include "importer/limits.h"
 #include "importer/storage.h"
 #include "support/containers.h"
 #include "support/dtype.h"
@@ -19,8 +22,12 @@ static_assert(std::endian::native == std::endian::little, "raw tensor data is us
 
 /// Fields that are newer than the oldest supported ONNX library, which keeps them as unknown fields.
 constexpr int node_overload_field = 8;
+constexpr int node_metadata_field = 9;
 constexpr int function_defaults_field = 11;
 constexpr int function_overload_field = 13;
+
+/// A subgraph is three messages deep. This lets one that is nested too far be told from a damaged file.
+constexpr int most_message_depth = 8 * most_nesting;
 
 /// The serialized values of a field, whether or not the library knows it.
 std::vector<std::string> bytes_of_field(const google::protobuf::Message& message, int number) {
@@ -38,6 +45,15 @@ std::vector<std::string> bytes_of_field(const google::protobuf::Message& message
       values.emplace_back(field.length_delimited());
   }
   return values;
+}
+
+std::string module_of(const onnx::NodeProto& node) {
+  for (const std::string& serialized : bytes_of_field(node, node_metadata_field)) {
+    onnx::StringStringEntryProto entry;
+    if (entry.ParseFromString(serialized) && entry.key() == "pkg.torch.onnx.name_scopes")
+      return module_in_scopes(entry.value());
+  }
+  return module_in_name(node.name());
 }
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -105,8 +121,11 @@ std::vector<DeclaredDim> read_shape(const onnx::TensorShapeProto& shape) {
 
 DeclaredValue read_declaration(const onnx::ValueInfoProto& info, bool needs_type) {
   DeclaredValue value{.name = info.name()};
-  const onnx::TypeProto::Tensor& type = info.type().tensor_type();
-  if (needs_type && !info.type().has_tensor_type()) fail("only tensors are supported, and it is not one");
+  // An optional input is one that must be given.
+  const onnx::TypeProto& kind =
+      info.type().has_optional_type() ? info.type().optional_type().elem_type() : info.type();
+  const onnx::TypeProto::Tensor& type = kind.tensor_type();
+  if (needs_type && !kind.has_tensor_type()) fail("only tensors are supported, and it is not one");
   if (needs_type || type.elem_type() != 0) value.dtype = dtype_of_onnx(type.elem_type());
   if (type.has_shape()) value.shape = read_shape(type.shape());
   return value;
@@ -171,7 +190,8 @@ class Reader {
         .op = qualified_name(proto.domain(), proto.op_type(), bytes_of_field(proto, node_overload_field)),
         .opset = opset_,
         .inputs = to_vector<std::string>(proto.input()),
-        .outputs = to_vector<std::string>(proto.output())};
+        .outputs = to_vector<std::string>(proto.output()),
+        .module = module_of(proto)};
     with_context(describe(node), [&] {
       if (opset_ == 0 && is_default_domain(proto.domain()))
         fail("the model does not say which opset it uses");
@@ -190,6 +210,7 @@ class Reader {
       case onnx::AttributeProto::TENSOR: return read(*proto.mutable_t());
       case onnx::AttributeProto::INTS: return to_vector<int64_t>(proto.ints());
       case onnx::AttributeProto::FLOATS: return to_vector<double>(proto.floats());
+      case onnx::AttributeProto::STRINGS: return to_vector<std::string>(proto.strings());
       case onnx::AttributeProto::GRAPH: {
         ++depth_;
         Subgraph subgraph = std::make_shared<const FileGraph>(read(*proto.mutable_g()));
@@ -230,11 +251,13 @@ class Reader {
 };
 
 /// `what` names the model in errors.
-template <class Parse>
-void parse_model(onnx::ModelProto& model, const std::string& what, int64_t size, const Parse& parse) {
+void parse_model(onnx::ModelProto& model, const std::string& what, int64_t size,
+                 google::protobuf::io::ZeroCopyInputStream&& bytes) {
   if (size == 0) fail("{} is empty", what);
   if (size > INT_MAX) fail("{} is over 2 GB, which ONNX allows only with external data", what);
-  const bool is_whole = parse();
+  google::protobuf::io::CodedInputStream stream(&bytes);
+  stream.SetRecursionLimit(most_message_depth);
+  const bool is_whole = model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
   if (!is_whole && model.ir_version() > 0 && model.has_graph()) fail("{} is truncated or damaged", what);
   if (!is_whole || !model.has_graph()) fail("{} is not an ONNX model", what);
 }
@@ -245,14 +268,14 @@ File read_file(const std::filesystem::path& path) {
   const InputFile file(path);
   onnx::ModelProto model;
   parse_model(model, fmt::format("\"{}\"", path.string()), file.size(),
-              [&] { return model.ParseFromFileDescriptor(file.descriptor()); });
+              google::protobuf::io::FileInputStream(file.descriptor()));
   return Reader(path).read(model);
 }
 
 File parse_file(std::string_view serialized) {
   onnx::ModelProto model;
   parse_model(model, "the model", std::ssize(serialized),
-              [&] { return model.ParseFromArray(serialized.data(), static_cast<int>(serialized.size())); });
+              google::protobuf::io::ArrayInputStream(serialized.data(), static_cast<int>(serialized.size())));
   return Reader(std::nullopt).read(model);
 }
 

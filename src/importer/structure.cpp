@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "importer/limits.h"
 #include "importer/operators.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -122,33 +123,73 @@ class Sorter {
 
 using NodesByOp = std::map<std::string, std::vector<const FileNode*>>;
 
-void collect_unsupported(const FileGraph& graph, NodesByOp& unsupported) {
+void collect_unsupported(const FileGraph& graph, NodesByOp& unsupported, size_t depth = 0) {
+  if (depth > most_nesting) fail("subgraphs are nested more than {} deep", most_nesting);
   for (const FileNode& node : graph.nodes) {
     if (find_operator(node.op) == nullptr) unsupported[node.op].push_back(&node);
-    for (const FileGraph* subgraph : subgraphs_of(node)) collect_unsupported(*subgraph, unsupported);
+    for (const FileGraph* subgraph : subgraphs_of(node))
+      collect_unsupported(*subgraph, unsupported, depth + 1);
   }
 }
 
-/// Adds to `needed` the values whose contents decide those already in it, or a shape in `graph`.
-void trace_needed_contents(const FileGraph& graph, Names& needed) {
-  for (size_t i = graph.nodes.size(); i-- > 0;) {
-    const FileNode& node = graph.nodes[i];
+/// Finds the values whose contents are needed at compile time.
+class NeededContents {
+ public:
+  bool contains(const std::string& name) const { return needed_.contains(name); }
+
+  /// Adds the values that decide a shape in `graph`, or the contents of those that are already needed.
+  void trace(const FileGraph& graph) {
+    for (size_t i = graph.nodes.size(); i-- > 0;) trace(graph.nodes[i]);
+  }
+
+ private:
+  void trace(const FileNode& node) {
     const Operator& row = *find_operator(node.op);
     const bool is_needed =
-        std::ranges::any_of(node.outputs, [&](const std::string& name) { return needed.contains(name); });
+        std::ranges::any_of(node.outputs, [&](const std::string& name) { return contains(name); });
     for (size_t k = 0; k < node.inputs.size(); ++k) {
-      const bool is_read = is_needed && !contains(row.type_only_inputs, k);
-      if (!node.inputs[k].empty() && (is_read || contains(row.compile_time_inputs, k)))
-        needed.insert(node.inputs[k]);
+      const bool is_read = is_needed && !heddle::contains(row.type_only_inputs, k);
+      if (is_read || heddle::contains(row.compile_time_inputs, k)) need_input(node, k);
     }
+    if (has_branches_of_different_ranks(node)) need_input(node, 0);
     for (const FileGraph* subgraph : subgraphs_of(node)) {
-      for (const DeclaredValue& output : subgraph->outputs) {
-        if (is_needed) needed.insert(output.name);
+      // A loop's body gives its condition first.
+      const size_t skipped = node.op == "Loop" ? 1 : 0;
+      for (size_t k = 0; k < node.outputs.size() && k + skipped < subgraph->outputs.size(); ++k) {
+        if (contains(node.outputs[k])) needed_.insert(subgraph->outputs[k + skipped].name);
       }
-      trace_needed_contents(*subgraph, needed);
+      trace(*subgraph);
+      while (trace_carried_values(node, *subgraph, skipped)) trace(*subgraph);
     }
   }
-}
+
+  static bool has_branches_of_different_ranks(const FileNode& node) {
+    const std::vector<const FileGraph*> branches = subgraphs_of(node);
+    return branches.size() == 2 &&
+           !std::ranges::equal(branches[0]->outputs, branches[1]->outputs, [](const auto& a, const auto& b) {
+             return !a.shape || !b.shape || a.shape->size() == b.shape->size();
+           });
+  }
+
+  /// What a body needs of its inputs, it needs of their first values and of its own results. Says whether
+  /// that added a result.
+  bool trace_carried_values(const FileNode& node, const FileGraph& body, size_t skipped) {
+    bool has_grown = false;
+    for (size_t k = 2 * skipped; k < body.inputs.size(); ++k) {
+      if (!contains(body.inputs[k].name)) continue;
+      need_input(node, k + node.inputs.size() - std::min(node.inputs.size(), body.inputs.size()));
+      if (k - skipped < body.outputs.size())
+        has_grown |= needed_.insert(body.outputs[k - skipped].name).second;
+    }
+    return has_grown;
+  }
+
+  void need_input(const FileNode& node, size_t k) {
+    if (k < node.inputs.size() && !node.inputs[k].empty()) needed_.insert(node.inputs[k]);
+  }
+
+  Names needed_;
+};
 
 }  // namespace
 
@@ -167,8 +208,8 @@ void require_supported_operators(const FileGraph& graph) {
 }
 
 std::vector<std::string> find_shape_deciding_inputs(const FileGraph& graph) {
-  Names needed;
-  trace_needed_contents(graph, needed);
+  NeededContents needed;
+  needed.trace(graph);
   std::vector<std::string> inputs = map_to_vector(graph.inputs, &DeclaredValue::name);
   std::erase_if(inputs, [&](const std::string& name) { return !needed.contains(name); });
   return inputs;

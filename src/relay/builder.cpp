@@ -1,29 +1,11 @@
 #include "relay/builder.h"
 
-#include <unordered_set>
-
 #include "support/containers.h"
 #include "support/error.h"
 #include "tir/rewrite.h"
 
 namespace heddle::relay {
 namespace {
-
-/// `results` and every tensor that they are computed from.
-std::unordered_set<tir::Tensor> tensors_behind(const Tensors& results) {
-  std::unordered_set<tir::Tensor> seen(results.begin(), results.end());
-  for (Tensors pending = results; !pending.empty();) {
-    const tir::Tensor tensor = std::move(pending.back());
-    pending.pop_back();
-    if (!tensor->definition) continue;
-    for (const tir::Expr& value : tensor->definition->values) {
-      for (const tir::Expr& load : loads_in(value)) {
-        if (seen.insert(load->buffer).second) pending.push_back(load->buffer);
-      }
-    }
-  }
-  return seen;
-}
 
 void name_inputs_by_position(tir::Func& func) {
   tir::BufferMap renamed;
@@ -45,6 +27,21 @@ bool checks_indices(const tir::Func& func) {
 }  // namespace
 
 tir::Tensor placeholder_for(const Value& value) { return {'"' + value.name + '"', value.dtype, value.shape}; }
+
+std::unordered_set<tir::Tensor> tensors_behind(const Tensors& results) {
+  std::unordered_set<tir::Tensor> seen(results.begin(), results.end());
+  for (Tensors pending = results; !pending.empty();) {
+    const tir::Tensor tensor = std::move(pending.back());
+    pending.pop_back();
+    if (!tensor->definition) continue;
+    for (const tir::Expr& value : tensor->definition->values) {
+      for (const tir::Expr& load : loads_in(value)) {
+        if (seen.insert(load->buffer).second) pending.push_back(load->buffer);
+      }
+    }
+  }
+  return seen;
+}
 
 void define_node(const Graph& graph, Node& node, const Define& define) {
   const Tensors placeholders =

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_set>
 
 #include "relay/graph.h"
 #include "tir/compute.h"
@@ -17,6 +18,9 @@ using Define = std::function<Tensors(const Tensors&)>;
 
 /// A tensor that stands for a value. It bears the value's name in quotes, for errors to show.
 tir::Tensor placeholder_for(const Value& value);
+
+/// `results` and every tensor that they are computed from.
+std::unordered_set<tir::Tensor> tensors_behind(const Tensors& results);
 
 /// Sets or replaces the definition of `node`, and drops the inputs that it does not read. The definition's
 /// inputs are named by position, so equal operators print the same.

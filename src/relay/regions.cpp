@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "relay/builder.h"
+#include "relay/uses.h"
+#include "relay/wide.h"
 #include "support/containers.h"
 #include "tir/analyzer.h"
 #include "topi/movement.h"
@@ -121,11 +123,73 @@ std::vector<bool> return_rows_instead(Graph& region) {
   return is_row;
 }
 
-ValueId add_stack(Graph& graph, const std::vector<ValueId>& rows, const std::vector<Origin>& origins) {
-  return add_node(graph, {.op = "stack", .inputs = rows, .origins = origins}, [](const Tensors& inputs) {
-    return Tensors{topi::concat(
-        map_to_vector(inputs, [](const tir::Tensor& row) { return topi::unsqueeze(row, {0}); }), 0)};
-  })[0];
+ValueId add_stack(Graph& graph, std::vector<ValueId> rows, const std::vector<Origin>& origins) {
+  const size_t row_rank = graph.values[rows[0]].shape.size();
+  const auto as_rows = [&](const tir::Tensor& x) {
+    return x.shape().size() == row_rank ? topi::unsqueeze(x, {0}) : x;
+  };
+  const auto stack = [&](const std::vector<ValueId>& parts) {
+    return add_node(graph, {.op = "stack", .inputs = parts, .origins = origins}, [&](const Tensors& inputs) {
+      return Tensors{topi::concat(map_to_vector(inputs, as_rows), 0)};
+    })[0];
+  };
+  return stack(narrow_down(std::move(rows), stack));
+}
+
+/// The values that the fragments read and do not define, each once.
+std::vector<ValueId> captured_by(const std::vector<Fragment>& fragments) {
+  std::unordered_set<ValueId> seen;
+  std::vector<ValueId> captured;
+  const auto read = [&](ValueId value) {
+    if (seen.insert(value).second) captured.push_back(value);
+  };
+  for (const Fragment& fragment : fragments) {
+    seen.insert(fragment.parameters.begin(), fragment.parameters.end());
+    for (const Node& node : fragment.nodes) {
+      std::ranges::for_each(node.inputs, read);
+      seen.insert(node.outputs.begin(), node.outputs.end());
+    }
+    std::ranges::for_each(fragment.results, read);
+  }
+  return captured;
+}
+
+Graph to_region(const Graph& graph, Fragment fragment, const std::vector<ValueId>& captured) {
+  Graph region{.nodes = std::move(fragment.nodes), .inputs = concatenate(fragment.parameters, captured)};
+  std::unordered_map<ValueId, ValueId> numbers;
+  const auto renumber = [&](ValueId& value) {
+    const auto [entry, is_new] = numbers.try_emplace(value);
+    if (is_new) entry->second = region.add_value(graph.values[value]);
+    value = entry->second;
+  };
+  std::ranges::for_each(region.inputs, renumber);
+  for (Node& node : region.nodes) {
+    std::ranges::for_each(node.inputs, renumber);
+    std::ranges::for_each(node.outputs, renumber);
+  }
+  for (ValueId result : fragment.results) {
+    renumber(result);
+    region.outputs.push_back({region.values[result].name, result});
+  }
+  return region;
+}
+
+void move_constants_into_regions(const Graph& graph, Node& node) {
+  const size_t skipped = node.as<Branch>() != nullptr ? 1 : 0;
+  const size_t first_captured = node.as<Loop>() != nullptr ? node.outputs.size() : skipped;
+  const std::vector<std::vector<int>> uses = map_to_vector(node.regions, count_uses);
+  for (size_t i = node.inputs.size(); i-- > first_captured;) {
+    const std::optional<Array>& constant = graph.values[node.inputs[i]].constant;
+    bool is_read = false;
+    for (size_t k = 0; k < uses.size(); ++k) is_read |= uses[k][node.regions[k].inputs[i - skipped]] > 0;
+    if (is_read && !constant) continue;
+    for (Graph& region : node.regions) {
+      const auto input = region.inputs.begin() + static_cast<std::ptrdiff_t>(i - skipped);
+      region.values[*input].constant = constant;
+      region.inputs.erase(input);
+    }
+    node.inputs.erase(node.inputs.begin() + static_cast<std::ptrdiff_t>(i));
+  }
 }
 
 std::vector<ValueId> unroll(Graph& graph, Node& node, const Loop& loop) {
@@ -149,6 +213,26 @@ std::vector<ValueId> unroll(Graph& graph, Node& node, const Loop& loop) {
 std::vector<ValueId> inline_region(Graph& graph, const Graph& region, const std::vector<ValueId>& inputs,
                                    tir::Substitution dims) {
   return Copier(graph, region, std::move(dims), "_" + std::to_string(graph.nodes.size())).copy(inputs);
+}
+
+std::vector<ValueId> add_control_flow(Graph& graph, Node node, std::vector<Fragment> fragments) {
+  std::vector<ValueId> captured = captured_by(fragments);
+  std::erase_if(captured, [&](ValueId value) { return graph.values[value].constant.has_value(); });
+  node.inputs = concatenate(std::move(node.inputs), captured);
+  node.outputs = map_to_vector(fragments[0].results, [&](ValueId result) {
+    const Value& value = graph.values[result];
+    return graph.add_value({value.name, value.dtype, value.shape});
+  });
+  for (Fragment& fragment : fragments)
+    node.regions.push_back(to_region(graph, std::move(fragment), captured));
+  graph.nodes.push_back(std::move(node));
+  return graph.nodes.back().outputs;
+}
+
+void move_constants_into_regions(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (!node.regions.empty()) move_constants_into_regions(graph, node);
+  }
 }
 
 ValueId add_row_update(Graph& region, ValueId rows, ValueId row, const Loop& loop,

@@ -63,14 +63,6 @@ Results one_hot(Call& call) {
                        call.integer("axis", -1));
 }
 
-/// Only the branch that is taken is imported, so the other need not make sense for these shapes.
-Results branch(Call& call) {
-  topi::require_boolean(call.input(0));
-  const auto if_true = call.required<Subgraph>("then_branch");
-  const auto if_false = call.required<Subgraph>("else_branch");
-  return call.inline_subgraph(call.scalar(0).int_value() != 0 ? *if_true : *if_false);
-}
-
 }  // namespace
 
 Operators creation_operators() {
@@ -78,7 +70,6 @@ Operators creation_operators() {
       {"Constant", [](Call& call) { return call.constant(constant_contents(call)); }},
       {"ConstantOfShape", constant_of_shape, {0}},
       {"EyeLike", eye_like, {}, {0}},
-      {"If", branch, {0}},
       {"OneHot", one_hot, {1}},
       {"Range", range, {0, 1, 2}},
       {"Shape", shape, {}, {0}},

@@ -188,7 +188,7 @@ Operators elementwise_operators() {
       {"GreaterOrEqual", binary("ge", tir::operator>=)},
       {"HardSigmoid", hard_sigmoid},
       {"HardSwish", activation("hard_swish", topi::hard_swish)},
-      {"Identity", [](Call& call) { return call.input(0); }},
+      {"Identity", [](Call& call) { return call.results({call.operand(0)}); }},
       {"IsInf", is_inf},
       {"IsNaN", numeric("is_nan", topi::is_nan)},
       {"LeakyRelu", activation("leaky_relu", leaky_relu, 0.01)},
