@@ -5,13 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <system_error>
 
 #include "support/dtype.h"
 #include "support/error.h"
+#include "support/lfs.h"
 
 namespace heddle::importer {
 namespace {
@@ -35,13 +36,29 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
-/// In a model hub's cache, the model and its data are both links into one other folder.
+/// The folder that a link leads to, before any further link. Empty if the path is no link.
+fs::path linked_folder(const fs::path& link) {
+  std::error_code error;
+  const fs::path target = fs::read_symlink(link, error);
+  return error ? fs::path() : without_links((link.parent_path() / target).parent_path());
+}
+
+/// In a model hub's cache, the model and its data are links into one folder of blobs. Those may be links in
+/// turn, to "blobs/<two digits>/<hash>" in a store that all repositories share.
+bool is_in_hub_cache(const fs::path& model, const fs::path& link, const fs::path& data) {
+  const fs::path blobs = linked_folder(model);
+  if (blobs.empty() || blobs != linked_folder(link)) return false;
+  return data.parent_path() == blobs || data.parent_path().parent_path().filename() == "blobs";
+}
+
 fs::path locate(const fs::path& model, const std::string& location) {
   const fs::path folder = without_links(fs::absolute(model).parent_path());
   const fs::path named = (folder / location).lexically_normal();
   if (fs::path(location).is_relative() && lies_in(named, folder)) {
     fs::path data = without_links(named);
-    if (lies_in(data, folder) || data.parent_path() == without_links(model).parent_path()) return data;
+    if (lies_in(data, folder) || lies_in(data, without_links(fs::absolute(model)).parent_path()) ||
+        is_in_hub_cache(fs::absolute(model), named, data))
+      return data;
   }
   fail("external data \"{}\" lies outside the model's folder", location);
 }
@@ -80,22 +97,24 @@ Array map_range(const InputFile& file, int64_t offset, int64_t bytes, DType dtyp
 
 }  // namespace
 
-bool is_lfs_pointer(std::string_view start_of_file) {
-  return start_of_file.starts_with("version https://git-lfs");
+InputFile::InputFile(const fs::path& path, int descriptor) : descriptor_(descriptor) {
+  if (descriptor_ < 0) fail("cannot open \"{}\": {}", path.string(), last_error());
 }
 
+// Once the other constructor has returned, a failure closes the file.
 InputFile::InputFile(const fs::path& path)
-    : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) fail("cannot open \"{}\": {}", path.string(), last_error());
+    : InputFile(path, open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   struct stat status = {};
-  std::array<char, 32> start = {};
-  const bool is_regular = fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode);
-  const bool is_pointer = is_regular && pread(descriptor_, start.data(), start.size(), 0) > 0 &&
-                          is_lfs_pointer({start.data(), start.size()});
-  if (!is_regular || is_pointer) close(descriptor_);
-  if (!is_regular) fail("\"{}\" is not a regular file", path.string());
-  if (is_pointer) fail("\"{}\" is a Git LFS pointer; fetch the real file with `git lfs pull`", path.string());
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode))
+    fail("\"{}\" is not a regular file", path.string());
   size_ = status.st_size;
+  refuse_lfs_pointer(path.string(), start());
+}
+
+std::string InputFile::start() const {
+  std::string bytes(64, '\0');
+  bytes.resize(std::max<ssize_t>(pread(descriptor_, bytes.data(), bytes.size(), 0), 0));
+  return bytes;
 }
 
 InputFile::~InputFile() { close(descriptor_); }
@@ -103,7 +122,7 @@ InputFile::~InputFile() { close(descriptor_); }
 Array load_external(const fs::path& model, const std::map<std::string, std::string>& entries, DType dtype,
                     const std::vector<int64_t>& shape) {
   const auto location = entries.find("location");
-  if (location == entries.end()) fail("external data has no location");
+  if (location == entries.end() || location->second.empty()) fail("external data has no location");
   const fs::path path = locate(model, location->second);
   if (std::error_code ignored; !fs::exists(path, ignored))
     fail("external data \"{}\" is missing; it belongs beside the model", location->second);
@@ -111,7 +130,8 @@ Array load_external(const fs::path& model, const std::map<std::string, std::stri
 
   const auto bytes = static_cast<int64_t>(Array(dtype, shape, nullptr).bytes());
   const int64_t offset = number_in(entries, "offset", 0);
-  if (const int64_t length = number_in(entries, "length", bytes); length != bytes)
+  // Some exporters write 0 for a length that they leave out.
+  if (const int64_t length = number_in(entries, "length", 0); length != 0 && length != bytes)
     fail("{} needs {} bytes, but its external data has {}", describe_type(dtype, shape), bytes, length);
   if (bytes > file.size() - offset) {
     fail("external data \"{}\" is truncated: it has {} bytes, but {} are needed from offset {}",

@@ -19,13 +19,15 @@ class InputFile {
 
   int descriptor() const { return descriptor_; }
   int64_t size() const { return size_; }
+  /// Enough of its first bytes to tell what kind of file it is.
+  std::string start() const;
 
  private:
+  InputFile(const std::filesystem::path& path, int descriptor);
+
   int descriptor_ = -1;
   int64_t size_ = 0;
 };
-
-bool is_lfs_pointer(std::string_view start_of_file);
 
 /// A tensor that lies in a file beside the model, as `entries` (location, offset, length) describe. A large
 /// one gets a mapping of its own, which goes when the array does.

@@ -24,8 +24,17 @@ double bytes_of(const std::vector<tir::Buffer>& buffers) {
   return total;
 }
 
-/// The node's inputs, if it is to be folded.
-std::optional<std::vector<Array>> foldable_inputs(const Graph& graph, const Node& node) {
+double constant_bytes(const Graph& graph) {
+  double total = 0;
+  for (const Value& value : graph.values)
+    total += value.constant ? static_cast<double>(value.constant->bytes()) : 0;
+  return total;
+}
+
+/// The node's inputs, if it is to be folded. Growth is also measured against all the constants that the graph
+/// began with, or it would compound along a chain.
+std::optional<std::vector<Array>> foldable_inputs(const Graph& graph, const Node& node,
+                                                  double initial_bytes) {
   if (!node.as<Kernel>()) return std::nullopt;
   const tir::Func& func = *node.definition;
   std::vector<Array> inputs;
@@ -35,7 +44,8 @@ std::optional<std::vector<Array>> foldable_inputs(const Graph& graph, const Node
     inputs.push_back(*constant);
   }
   if (!func.dims.empty()) return std::nullopt;
-  if (bytes_of(func.outputs) > std::max(always_folded_bytes, most_growth * bytes_of(func.inputs)))
+  if (bytes_of(func.outputs) >
+      std::max(always_folded_bytes, most_growth * std::min(bytes_of(func.inputs), initial_bytes)))
     return std::nullopt;
   return inputs;
 }
@@ -53,8 +63,9 @@ std::vector<Array> evaluate_node(const Node& node, const std::vector<Array>& inp
 
 void fold_constants(Graph& graph, const Evaluator& evaluate) {
   std::vector<int> uses = count_uses(graph);
+  const double initial_bytes = constant_bytes(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
-    const auto inputs = foldable_inputs(graph, node);
+    const auto inputs = foldable_inputs(graph, node, initial_bytes);
     if (!inputs) {
       graph.nodes.push_back(std::move(node));
       continue;

@@ -37,7 +37,7 @@ struct NodeInfo {
 };
 
 NodeInfo classify(const Node& node) {
-  if (node.outputs.size() != 1 || !is_computed(node)) return {};
+  if (node.outputs.size() != 1 || !is_computed(node) || node.attributes.contains(runs_alone)) return {};
   const Func& definition = *node.definition;
   const std::vector<const Block*> blocks = blocks_in(definition.body);
   const auto any_block = [&](auto test) {
@@ -68,6 +68,22 @@ NodeInfo classify(const Node& node) {
   info.loads = loads_in(formula);
   info.kind = info.loads == std::vector{formula} ? Kind::view : Kind::elementwise;
   return info;
+}
+
+/// Whether the definition visits all of an input, as a broadcast or a reshape does and a slice does not.
+bool reads_all_of(const Func& definition, const Buffer& input) {
+  for (const Block* block : blocks_in(definition.body)) {
+    for (const Assignment& assignment : block->assignments) {
+      for (const Expr& load : loads_in(assignment.value)) {
+        if (load->buffer != input || loads_in(load).size() > 1) continue;
+        std::vector<Axis> axes = axes_of(*block);
+        std::erase_if(axes, [&](const Axis& axis) { return !uses(load, axis.var); });
+        if (Analyzer().can_prove(element_count(extents_of(axes)) >= element_count(input.shape())))
+          return true;
+      }
+    }
+  }
+  return false;
 }
 
 struct Group {
@@ -189,9 +205,25 @@ class Fuser {
     return rows;
   }
 
+  bool needs_all_of(const Group& group, ValueId value) const {
+    const std::set<size_t, std::greater<>> members(group.nodes.begin(), group.nodes.end());
+    std::set<ValueId> needed{result_of(*members.begin())};
+    for (const size_t member : members) {
+      const Node& node = graph_.nodes[member];
+      for (size_t i = 0; i < node.inputs.size() && needed.contains(result_of(member)); ++i) {
+        if (reads_all_of(*node.definition, node.definition->inputs[i])) needed.insert(node.inputs[i]);
+      }
+    }
+    return needed.contains(value);
+  }
+
   bool accepts(const Group& group, size_t node, const topi::AxisTrace& trace) const {
     if (group.nodes.size() >= max_group_size || infos_[group.nodes[0]].kind == Kind::alone) return false;
     const NodeInfo& info = infos_[node];
+    // A bad index fails the run with or without fusion, so none may be skipped.
+    if (info.kind != Kind::view && std::ranges::any_of(graph_.nodes[node].origins, &Origin::checks_indices) &&
+        !needs_all_of(group, result_of(node)))
+      return false;
     if (group.has_anchor)
       return info.kind == Kind::view || (info.kind == Kind::elementwise && !info.follows_rows);
     if (is_elementwise(node)) return true;

@@ -10,6 +10,7 @@
 #include <random>
 
 #include "support/error.h"
+#include "support/lfs.h"
 
 namespace heddle::runtime {
 namespace {
@@ -90,7 +91,10 @@ Array map_file(const fs::path& path, const Descriptor& file) {
 
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (data == MAP_FAILED) fail("cannot read \"{}\": {}", path.string(), last_system_error());
-  return {DType::u8, {size}, data, std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
+  Array bytes(DType::u8, {size}, data,
+              std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); }));
+  refuse_lfs_pointer(path.string(), bytes_of(bytes));
+  return bytes;
 }
 
 AtomicFile::AtomicFile(const fs::path& path)

@@ -30,7 +30,6 @@ class Decoder {
   static Blob decode(const fb::Blob* blob) {
     return {blob->offset(), blob->size(), {blob->checksums()->begin(), blob->checksums()->end()}};
   }
-  static Dimension decode(const fb::Dimension* dim) { return {dim->name()->str(), dim->min(), dim->max()}; }
   static Size::Term decode(const fb::Term* term) {
     return {static_cast<Size::Op>(term->op()), term->value()};
   }
@@ -45,6 +44,11 @@ class Decoder {
     return decoded;
   }
 
+  Dimension decode(const fb::Dimension* dim) const {
+    container_.require(dim->min() <= dim->max(), "a dimension has an empty range");
+    return {dim->name()->str(), dim->min(), dim->max()};
+  }
+
   Size decode(const fb::Size* stored) const {
     Size size(decode_all<const fb::Term*>(stored->terms()));
     container_.require(size.is_well_formed(program_.dims.size()), "a size is malformed");
@@ -52,6 +56,7 @@ class Decoder {
   }
 
   Port decode(const fb::Port* port) const {
+    container_.require(port->most_bytes() >= 0, "an input or output has a negative size");
     return {port->name()->str(), dtype(port->dtype()), decode_all(port->shape()), port->most_bytes()};
   }
 
@@ -67,6 +72,9 @@ class Decoder {
     container_.require(state.input.shape.size() == state.capacity.size() &&
                            state.output.shape.size() == state.capacity.size(),
                        "the shapes of a state differ in rank");
+    container_.require(
+        std::cmp_equal(Array(state.input.dtype, state.capacity, nullptr).bytes(), state.input.most_bytes),
+        "a state's size does not match its capacity");
     if (stored->initial_weight() >= 0)
       state.initial_weight = index(stored->initial_weight(), program_.weights.size(), "weight");
     return state;
@@ -95,10 +103,8 @@ class Decoder {
     if (const auto* transfer = step->action_as_Transfer()) return decode(transfer);
     if (const auto* await = step->action_as_Await())
       return Await{index(await->transfer(), step_count_, "step")};
-    if (const auto* copy = step->action_as_Copy())
-      return Copy{decode(copy->from()), decode(copy->to()), decode(copy->bytes())};
-    if (const auto* measure = step->action_as_Measure())
-      return Measure{decode(measure->from()), dtype(measure->dtype()), dim(measure->dim())};
+    if (const auto* copy = step->action_as_Copy()) return decode(copy);
+    if (const auto* measure = step->action_as_Measure()) return decode(measure);
     if (const auto* assign = step->action_as_Assign())
       return Assign{dim(assign->dim()), decode(assign->value())};
     if (const auto* jump = step->action_as_Jump())
@@ -109,11 +115,26 @@ class Decoder {
   }
 
  private:
+  Copy decode(const fb::Copy* stored) const {
+    Size bytes = decode(stored->bytes());
+    const int64_t known_bytes = bytes.as_constant().value_or(0);
+    return {source(stored->from(), known_bytes), destination(stored->to(), known_bytes), std::move(bytes)};
+  }
+
+  Measure decode(const fb::Measure* stored) const {
+    const DType type = dtype(stored->dtype());
+    container_.require(type == DType::i64 || type == DType::boolean,
+                       "it measures what is no size or condition");
+    return {source(stored->from(), static_cast<int64_t>(heddle::size_of(type))), type, dim(stored->dim())};
+  }
+
   Launch decode(const fb::Launch* stored) const {
     container_.require(stored->threads() >= 0, "a launch has a negative size");
     for (const int64_t number : *stored->dims()) dim(number);
+    std::vector<Location> args;
+    for (const fb::Location* arg : *stored->args()) args.push_back(source(arg, 0));
     return {.kernel = stored->kernel()->str(),
-            .args = decode_all(stored->args()),
+            .args = std::move(args),
             .nodes = decode_all(stored->nodes()),
             .indexing_nodes = stored->indexing_nodes()->str(),
             .flops = stored->flops(),
@@ -140,8 +161,8 @@ class Decoder {
       for (const int64_t rank : *group->items())
         members.push_back(static_cast<int32_t>(index(rank, ranks(), "rank")));
     }
-    return {std::move(collective),  decode(stored->from()),  decode(stored->to()),
-            dtype(stored->dtype()), decode(stored->count()), stored->bytes()};
+    return {std::move(collective),  source(stored->from(), 0), destination(stored->to(), 0),
+            dtype(stored->dtype()), decode(stored->count()),   stored->bytes()};
   }
 
   Transfer decode(const fb::Transfer* stored) const {
@@ -164,12 +185,39 @@ class Decoder {
     return transfer;
   }
 
+  /// Where a step reads at least so many bytes.
+  Location source(const fb::Location* stored, int64_t bytes) const {
+    const Location location = decode(stored);
+    container_.require(location.space != Space::spill, "a step that is no transfer reaches an evicted value");
+    container_.require(bytes >= 0 && bytes <= room_at(location), "a step runs past the end of a buffer");
+    return location;
+  }
+
+  Location destination(const fb::Location* stored, int64_t bytes) const {
+    const Location location = source(stored, bytes);
+    container_.require(
+        location.space == Space::arena || location.space == Space::output || location.space == Space::state,
+        "a step overwrites an input or a weight");
+    return location;
+  }
+
+  int64_t room_at(const Location& location) const {
+    const auto [space, position] = on_rank(program_, location, 0);
+    switch (space) {
+      case Space::input: return program_.inputs[position].most_bytes;
+      case Space::output: return program_.outputs[position].most_bytes;
+      case Space::state: return program_.states[position].input.most_bytes;
+      case Space::weight: return static_cast<int64_t>(program_.weights[position].bytes());
+      default: return program_.arena_bytes - position;
+    }
+  }
+
   size_t size_of(Space space) const {
     switch (space) {
       case Space::input: return program_.inputs.size();
       case Space::output: return program_.outputs.size();
       case Space::weight: return program_.weights.size();
-      case Space::arena: return std::max<int64_t>(program_.arena_bytes + 1, 0);
+      case Space::arena: return static_cast<size_t>(program_.arena_bytes) + 1;
       case Space::state: return program_.states.size();
       case Space::shard: return program_.shards.size();
       case Space::spill:
@@ -218,6 +266,7 @@ ModuleFile::ModuleFile(const std::filesystem::path& path) : container_(path) {
                    .library = std::string(container_.read(Decoder::decode(variant.library()))),
                    .architecture = variant.architecture()->str(),
                    .portable = std::string(container_.read(Decoder::decode(variant.portable())))};
+  container_.require(variant.arena_bytes() >= 0, "its arena has a negative size");
   program_.arena_bytes = variant.arena_bytes();
   program_.arena_lower_bound_bytes = variant.arena_lower_bound_bytes();
   program_.dims = decoder.decode_all(manifest.dims());
@@ -232,8 +281,10 @@ ModuleFile::ModuleFile(const std::filesystem::path& path) : container_(path) {
   program_.steps = decoder.decode_all(variant.steps());
   for (const Step& step : program_.steps) {
     const auto* await = std::get_if<Await>(&step);
-    container_.require(await == nullptr || std::holds_alternative<Transfer>(program_.steps[await->transfer]),
-                       "it awaits a step that is no transfer");
+    if (await == nullptr) continue;
+    const auto* transfer = std::get_if<Transfer>(&program_.steps[await->transfer]);
+    container_.require(transfer != nullptr && transfer->is_background,
+                       "it awaits a step that is no background transfer");
   }
   for (const fb::Weight* weight : *variant.weights()) weights_.push_back(Decoder::decode(weight->data()));
   for (const fb::Source* source : *variant.sources())

@@ -16,6 +16,9 @@ size_t arity(Op op) { return op == Op::select ? 3 : op >= Op::add ? 2 : 0; }
 
 int64_t apply(Op op, int64_t a, int64_t b) {
   if (op >= Op::div && op <= Op::floor_mod && b == 0) return 0;
+  // The least integer has no such quotient, and the processor would trap.
+  if (op >= Op::div && op <= Op::floor_mod && b == -1)
+    return op == Op::div || op == Op::floor_div ? static_cast<int64_t>(-static_cast<uint64_t>(a)) : 0;
   switch (op) {
     case Op::add: return a + b;
     case Op::sub: return a - b;

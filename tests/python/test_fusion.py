@@ -98,6 +98,30 @@ def test_a_bad_index_fails_whatever_is_fused_before_the_gather(producer, index):
         module.run({"x": np.ones(4, np.float32), "i": np.array([0, index])})
 
 
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "y = Slice(rows, zero, one)",
+        "t = Relu(rows) y = Gather(t, zero)",
+        "y, rest = Split<num_outputs = 2>(rows)",
+        "t = Slice(rows, zero, one) y = MatMul(t, square)",
+        "keep = Less(i, one) t = Transpose(rows) y = Where(keep, t, square)",
+    ],
+)
+def test_a_bad_index_fails_even_if_its_element_is_dropped(reader, optimize):
+    constants = "zero = Constant<value_ints = [0]>() one = Constant<value_ints = [1]>()"
+    model = parse("(float[2, 2] square, int64[2] i) => (y)", f"{constants} rows = Gather(square, i) {reader}")
+    with pytest.raises(heddle.Error, match='Gather "rows": index 9 is out of range'):
+        heddle.compile(model, optimize=optimize).run({"square": np.float32(np.eye(2)), "i": np.array([0, 9])})
+
+
+def test_a_gather_shares_a_kernel_with_nodes_that_read_all_of_it():
+    body = """i = Constant<value_ints = [4, 0, 2]>() shape = Constant<value_ints = [1, 21]>()
+        g = Gather(x, i) r = Reshape(g, shape) c = Concat<axis = 1>(r, w) y = Softmax(c)"""
+    assert kernels("(float[5, 7] x) => (float[1, 30] y)", body, {"w": (1, 9)}) == ["c g r y"]
+
+
 @pytest.mark.parametrize("shape", [(700, 701, 8), (8, 700, 701)])
 def test_long_sums_stay_accurate_in_any_layout(shape):
     axes = [axis for axis, size in enumerate(shape) if size > 8]

@@ -122,6 +122,35 @@ def test_reads_a_hub_cache_where_every_file_is_a_link(tmp_path):
     assert_loads_the_weights(snapshot / "model.onnx")
 
 
+@pytest.mark.parametrize("is_model_shared", [False, True])
+def test_reads_a_hub_cache_whose_blobs_are_links_to_a_shared_store(tmp_path, is_model_shared):
+    snapshot, blobs = tmp_path / "repo" / "snapshots" / "main" / "onnx", tmp_path / "repo" / "blobs"
+    snapshot.mkdir(parents=True)
+    write(blobs / "a1", external_model("weights"))
+    if is_model_shared:
+        (blobs / "a1").unlink()
+        (blobs / "a1").symlink_to(write(tmp_path / "blobs" / "c3" / "c3c3", external_model("weights")))
+    (blobs / "b2").symlink_to(write(tmp_path / "blobs" / "d4" / "d4d4", WEIGHTS.tobytes()))
+    (snapshot / "model.onnx").symlink_to("../../../blobs/a1")
+    (snapshot / "weights").symlink_to("../../../blobs/b2")
+    assert_loads_the_weights(snapshot / "model.onnx")
+
+    (blobs / "b2").unlink()
+    (blobs / "b2").symlink_to(write(tmp_path / "elsewhere", WEIGHTS.tobytes()))
+    with pytest.raises(heddle.Error, match="lies outside the model's folder"):
+        heddle.from_onnx(snapshot / "model.onnx")
+
+
+def test_reads_a_model_by_a_relative_path_with_spaces_and_accents(tmp_path, monkeypatch):
+    write(tmp_path / "mes modèles" / "poids légers", WEIGHTS.tobytes())
+    write(tmp_path / "mes modèles" / "modèle.onnx", external_model("./poids légers", length=0))
+    (tmp_path / "lien").symlink_to("mes modèles")
+    monkeypatch.chdir(tmp_path)
+    assert_loads_the_weights("lien/modèle.onnx")
+    monkeypatch.chdir("lien")
+    assert_loads_the_weights("modèle.onnx")
+
+
 @pytest.mark.parametrize("location", ["../weights", "inner/../../weights", "{root}/weights", "link"])
 def test_external_data_must_lie_in_the_models_folder(tmp_path, location):
     path = write(tmp_path / "model" / "model.onnx", external_model(location.format(root=tmp_path)))

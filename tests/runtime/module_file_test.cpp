@@ -111,12 +111,47 @@ TEST_F(SavedModule, RefusesAPlanThatPointsNowhere) {
   EXPECT_THAT([&] { load(path); }, FailsWith("it names a buffer that does not exist"));
 }
 
+TEST_F(SavedModule, RefusesEachKindOfStepThatIsUnsound) {
+  const Location arena{Space::arena, 64};
+  const Location weight{Space::weight, 0};
+  const std::vector<std::pair<Step, std::string>> faults{
+      {Launch{.args = {{Space::state, 0}}}, "a buffer that does not exist"},
+      {Launch{.args = {{Space::spill, 0}}}, "reaches an evicted value"},
+      {Launch{.dims = {1}}, "a dimension that does not exist"},
+      {Copy{arena, {Space::arena, 0}, 65}, "past the end of a buffer"},
+      {Copy{weight, arena, 17}, "past the end of a buffer"},
+      {Copy{arena, weight, 16}, "overwrites an input or a weight"},
+      {Measure{{Space::arena, 124}}, "past the end of a buffer"},
+      {Measure{arena, DType::f32}, "no size or condition"},
+      {Assign{1, 0}, "a dimension that does not exist"},
+      {Jump{0, 4}, "a step that does not exist"},
+      {Require{Size::dim(1), ""}, "a size is malformed"},
+      {Exchange{.collective = {.groups = {{0, 2}}}}, "a rank that does not exist"},
+      {Exchange{.collective = {.groups = {{0}, {0, 1}}}}, "a group of the wrong size"},
+      {Transfer{weight, 120, 16}, "outside the arena"},
+      {Transfer{weight, 0, 8}, "does not match what it copies"},
+      {Transfer{{Space::spill, 60}, 0, 8}, "does not match what it copies"},
+      {Await{0}, "no background transfer"},
+  };
+  for (const auto& [step, message] : faults) {
+    Program program = sample_program();
+    program.dims = {{"rank", 0, 1}};
+    program.partition = {.ranks = 2};
+    program.streaming = {.spill_bytes = 64};
+    program.steps.push_back(step);
+    write_module_file(path, program);
+    EXPECT_THAT([&] { load(path); }, FailsWith(message));
+  }
+}
+
 TEST_F(SavedModule, RefusesWhatIsNoModule) {
   EXPECT_THAT([&] { load(folder / "absent"); }, FailsWith("No such file or directory"));
   EXPECT_THAT([&] { load(folder); }, FailsWith("not a regular file"));
   write_file(path, "");
   EXPECT_FALSE(is_module_file(path));
   EXPECT_THAT([&] { load(path); }, FailsWith("is not a Heddle module"));
+  write_file(path, "version https://git-lfs.github.com/spec/v1\n");
+  EXPECT_THAT([&] { load(path); }, FailsWith("is a Git LFS pointer"));
 }
 
 TEST_F(SavedModule, SurvivesASaveThatFailsHalfway) {
