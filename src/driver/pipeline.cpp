@@ -47,6 +47,7 @@ runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window
   if (options.optimize) relay::fuse(graph);
   if (options.optimize && target.is_gpu()) take_softmax_online(graph, target);
   if (options.optimize) order_for_memory(graph);
+  relay::keep_state_until_safe(graph);
   finish_step(graph, dump, "fused.relay");
 
   const relay::Kernels kernels =

@@ -165,7 +165,10 @@ class Planner {
     }
   }
 
-  void add(const relay::Require& require, Scope& /*scope*/, int /*at*/) {
+  void add(const relay::Require& require, Scope& scope, int at) {
+    // A GPU reports a bad index only when the host waits for it, as reading any byte does.
+    if (const Locations kept = inputs_of(scope, at); !kept.empty()) measure_condition(kept[0]);
+    if (require.condition.as_int() == 1) return;
     program_.steps.emplace_back(runtime::Require{sizes_(require.condition), require.message});
   }
 

@@ -1,5 +1,7 @@
 #include "relay/state.h"
 
+#include <unordered_set>
+
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/listing.h"
@@ -47,9 +49,15 @@ void add_state(std::vector<State>& states, const std::string& input, const std::
        tir::type_text(output, state.next_shape), state.input, tir::type_text(input, state.shape), advice);
 }
 
-const Value& input_named(const Graph& graph, const std::string& name) {
-  return graph
-      .values[*std::ranges::find(graph.inputs, name, [&](ValueId id) { return graph.values[id].name; })];
+ValueId input_named(const Graph& graph, const std::string& name) {
+  return *std::ranges::find(graph.inputs, name, [&](ValueId id) { return graph.values[id].name; });
+}
+
+bool may_fail(const Node& node) {
+  return node.as<Require>() || node.as<Measure>() ||
+         std::ranges::any_of(node.origins, &Origin::checks_indices) ||
+         std::ranges::any_of(node.regions,
+                             [](const Graph& region) { return std::ranges::any_of(region.nodes, may_fail); });
 }
 
 }  // namespace
@@ -85,7 +93,7 @@ void declare_state(Graph& graph, const std::map<std::string, std::string>& input
   for (const State& state : match_states(input_by_output, inputs, outputs)) {
     add_state(graph.states, state.input, state.output);
     State& added = *std::ranges::find(graph.states, state.input, &State::input);
-    const Value& input = input_named(graph, state.input);
+    const Value& input = graph.values[input_named(graph, state.input)];
     const Value& output = graph.values[graph.outputs[*index_of(outputs, state.output)].value];
     added.shape = input.shape;
     added.next_shape = output.shape;
@@ -101,10 +109,26 @@ void require_states_fit(const Graph& graph) {
       const tir::Interval taken = known.bounds(state.shape[axis]);
       const tir::Interval given = known.bounds(state.next_shape[axis]);
       if (given.min <= taken.max && taken.min <= given.max) continue;
-      const DType dtype = input_named(graph, state.input).dtype;
+      const DType dtype = graph.values[input_named(graph, state.input)].dtype;
       refuse_feeding(state, dtype, dtype, fmt::format("; axis {} needs a range that holds both", axis));
     }
   }
+}
+
+void keep_state_until_safe(Graph& graph) {
+  const auto safe = std::find_if(graph.nodes.rbegin(), graph.nodes.rend(), may_fail).base();
+  if (std::all_of(graph.nodes.begin(), safe, [](const Node& node) { return node.as<Require>(); })) return;
+  std::unordered_set<ValueId> appended;
+  for (const Node& node : graph.nodes) {
+    if (only_appends(node)) appended.insert(node.inputs.back());
+  }
+  Node check{.op = "keep_state", .action = Require{tir::boolean(true), ""}};
+  for (const State& state : graph.states) {
+    const ValueId input = input_named(graph, state.input);
+    if (!appended.contains(input) && !contains(graph.values[input].shape, tir::Expr(0)))
+      check.inputs.push_back(input);
+  }
+  if (!check.inputs.empty()) graph.nodes.insert(safe, std::move(check));
 }
 
 }  // namespace heddle::relay

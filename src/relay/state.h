@@ -20,5 +20,11 @@ void require_states_fit(const Graph& graph);
 /// Gives each state whose shape varies storage of its greatest shape. An output that only appends to its
 /// input becomes an update, so what the state already holds is never copied.
 void store_state_in_place(Graph& graph);
+/// Whether the node is such an update.
+bool only_appends(const Node& node);
+
+/// Makes sure that a run which fails leaves the state as it was. After the last node that may fail, it adds a
+/// check that reads each state which is overwritten rather than appended to. Nodes must keep their order.
+void keep_state_until_safe(Graph& graph);
 
 }  // namespace heddle::relay

@@ -23,6 +23,7 @@ using tir::Tensor;
 
 /// The spellings of an append take a few dozen.
 constexpr int64_t largest_formula = 1000;
+constexpr const char* appends = "appends";
 
 /// An element of a tensor that has no reduction behind it, in terms of placeholders alone.
 Expr element_of(const Tensor& tensor, const Indices& indices) {
@@ -127,6 +128,7 @@ class StateStorer {
     graph_.nodes.back().outputs = {past_};
     for (size_t i = 0; i < update_at; ++i) graph_.nodes.push_back(std::move(nodes[i]));
     const ValueId updated = add_update(patch);
+    if (appended) graph_.nodes.back().attributes[appends] = 1;
     const auto read_after_update = [&](ValueId& value) {
       value = appended ? seen_in(updated, value) : value;
     };
@@ -262,6 +264,8 @@ class StateStorer {
 };
 
 }  // namespace
+
+bool only_appends(const Node& node) { return node.as<Update>() && node.attributes.contains(appends); }
 
 void store_state_in_place(Graph& graph) {
   for (State& state : graph.states) {

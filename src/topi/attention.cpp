@@ -2,6 +2,7 @@
 
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "topi/assumptions.h"
 #include "topi/elementwise.h"
 #include "topi/movement.h"
 
@@ -68,8 +69,7 @@ Tensor rotary_embedding(const Tensor& heads, const Tensor& cosines, const Tensor
   require_shape(sines, cosines.shape());
   const Expr rotated = half * 2;
   const Expr& size = heads.shape()[3];
-  if (tir::Analyzer().can_prove(rotated > size))
-    fail("there are too many angles: {}", describe({heads, cosines}));
+  if (!may_hold(rotated <= size)) fail("there are too many angles: {}", describe({heads, cosines}));
 
   return compute("rotate", heads.shape(), [&](const Indices& i) {
     const bool by_halves = pairing == Pairing::halves;

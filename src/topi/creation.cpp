@@ -3,13 +3,14 @@
 #include "support/dtype.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "topi/assumptions.h"
 #include "topi/functions.h"
 
 namespace heddle::topi {
 namespace {
 
 Expr step_count(const Expr& start, const Expr& limit, const Expr& step) {
-  if (eq(step, 0).as_int() == 1) fail("the step is 0");
+  if (is_index(step) ? !may_hold(ne(step, 0)) : eq(step, 0).as_int() == 1) fail("the step is 0");
   if (is_float(step->dtype)) {
     const Expr steps = (cast(DType::f64, limit) - cast(DType::f64, start)) / cast(DType::f64, step);
     return max(cast(DType::i64, ceil(steps)), 0);
@@ -21,8 +22,8 @@ Expr step_count(const Expr& start, const Expr& limit, const Expr& step) {
 }  // namespace
 
 Tensor full(const Shape& shape, const Expr& value) {
-  for (const Expr& extent : shape) {
-    if (tir::Analyzer().can_prove(extent < 0)) fail("shape {} has a negative extent", shape_text(shape));
+  for (const Expr& extent : simplified(shape)) {
+    if (!may_hold(extent >= 0)) fail("shape {} has a negative extent", shape_text(shape));
   }
   return compute("full", simplified(shape), [&](const Indices&) { return value; });
 }
@@ -37,7 +38,7 @@ Tensor vector_of(const std::vector<Expr>& elements) {
 }
 
 Tensor arange(const Expr& start, const Expr& limit, const Expr& step) {
-  return tir::compute("arange", {step_count(start, limit, step)}, [&](const Indices& i) {
+  return tir::compute("arange", simplified({step_count(start, limit, step)}), [&](const Indices& i) {
     return cast(start->dtype, widen(start) + cast(working_dtype(start->dtype), i[0]) * widen(step));
   });
 }
@@ -56,7 +57,7 @@ Tensor triangle(const Tensor& x, Triangle side, const Expr& offset) {
 
 Tensor one_hot(const Tensor& indices, const Expr& depth, const Tensor& values, int64_t axis) {
   require_shape(values, {2});
-  if (tir::Analyzer().can_prove(depth < 1)) fail("the depth must be positive");
+  if (!may_hold(depth >= 1)) fail("the depth must be positive");
   const int along = resolve_axis(axis, indices.rank() + 1);
   return compute("one_hot", inserted(indices.shape(), along, depth), [&](const Indices& i) {
     const Expr index = cast(DType::i64, indices(without(i, along)));

@@ -5,6 +5,7 @@
 
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "topi/assumptions.h"
 #include "topi/elementwise.h"
 #include "topi/functions.h"
 
@@ -62,7 +63,7 @@ Tensor frames(const Tensor& signal, int64_t length, int64_t step, const Optional
   require_same_dtype({signal, window.value_or(signal)});
   if (window) require_shape(*window, {length});
   const Shape& in = signal.shape();
-  if (length < 1 || step < 1 || step > INT32_MAX || tir::Analyzer().can_prove(in[1] < length))
+  if (length < 1 || step < 1 || step > INT32_MAX || !may_hold(in[1] >= length))
     fail("cannot take frames of {} samples every {}: {}", length, step, describe(signal));
   const Shape shape = {in[0], simplify(floor_div(in[1] - length, step) + 1), length, in[2]};
   return compute("frames", shape, [&](const Indices& i) {
@@ -73,7 +74,7 @@ Tensor frames(const Tensor& signal, int64_t length, int64_t step, const Optional
 
 Tensor cosine_window(DType dtype, const Expr& size, const Expr& period,
                      const std::vector<double>& coefficients) {
-  if (tir::Analyzer().can_prove(size < 1)) fail("the size must be positive");
+  if (!may_hold(size >= 1)) fail("the size must be positive");
   return tir::compute("window", {size}, [&](const Indices& i) {
     Expr total = coefficients.at(0);
     for (int k = 1; k < std::ssize(coefficients); ++k)

@@ -2,7 +2,7 @@
 
 #include "support/containers.h"
 #include "support/error.h"
-#include "tir/analyzer.h"
+#include "topi/assumptions.h"
 
 namespace heddle::topi {
 namespace {
@@ -40,7 +40,7 @@ Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis) {
   require_rank(indices, x.rank());
   const int along = resolve_axis(axis, x);
   for (int other = 0; other < x.rank(); ++other) {
-    if (other != along && tir::Analyzer().can_prove(indices.shape()[other] > x.shape()[other]))
+    if (other != along && !may_hold(indices.shape()[other] <= x.shape()[other]))
       fail("the indices are longer than the data on axis {}: {}", other, describe({x, indices}));
   }
   require_elements(x, indices.shape());

@@ -176,7 +176,14 @@ Tensor transpose(const Tensor& x, const Ints& permutation) {
 
 Tensor expand(const Tensor& x, const Shape& shape) {
   require_extents(shape);
-  const auto both = broadcast_shapes(x.shape(), simplified(shape));
+  Shape wanted = simplified(shape);
+  // A 1 leaves an axis as it is, and so must a symbol in a run where it is 1.
+  for (size_t back = 1; back <= std::min(wanted.size(), x.shape().size()); ++back) {
+    const Expr& own = x.shape()[x.shape().size() - back];
+    Expr& extent = wanted[wanted.size() - back];
+    if (own.as_int() && !is_one(own) && may_hold(eq(extent, own) || eq(extent, 1))) extent = own;
+  }
+  const auto both = broadcast_shapes(x.shape(), wanted);
   if (!both) fail("cannot broadcast to {}: {}", shape_text(shape), describe(x));
   return compute("expand", *both, [&](const Indices& i) { return broadcast_load(x, i); });
 }
@@ -212,6 +219,11 @@ Tensor slice(const Tensor& x, const std::vector<SliceAxis>& slices) {
     const Expr end = simplify(step > 0 ? min(stop, extent) : max(stop, -1));
     const Expr distance = step > 0 ? difference(end, starts[axis]) : difference(starts[axis], end);
     shape[axis] = simplify(max(ceil_div(distance, std::abs(step)), 0));
+    // A window that moves is never wider than its bounds say, which the clamps would hide.
+    if (!slices[k].start.as_int() && !slices[k].end.as_int() && step > 0) {
+      const auto width = simplify(slices[k].end - slices[k].start).as_int();
+      if (width >= 0) shape[axis] = simplify(min(shape[axis], ceil_div(Expr(*width), step)));
+    }
     if (!is_one(shape[axis])) steps[axis] = step;
   }
   return compute("slice", shape, [&](Indices i) {

@@ -3,6 +3,7 @@
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "topi/assumptions.h"
 #include "topi/elementwise.h"
 #include "topi/functions.h"
 
@@ -116,7 +117,7 @@ tir::Combiner extreme_with_position(DType dtype, Extreme extreme, Tie tie) {
 
 Tensor arg_extreme(const Tensor& x, int64_t axis, Dims dims, Extreme extreme, Tie tie) {
   const ReducedAxes reduced(x, {axis}, dims);
-  if (is_empty(extents_of(reduced.loops)) && !is_empty(reduced.shape))
+  if (!may_hold(reduced.loops[0].extent > 0 || eq(element_count(reduced.shape), 0)))
     fail("axis {} has no elements: {}", axis, describe(x));
   return reduce_tuple(extreme == Extreme::greatest ? "argmax" : "argmin", reduced.shape, reduced.loops,
                       extreme_with_position(working_dtype(x.dtype()), extreme, tie), [&](const Indices& i) {

@@ -5,6 +5,7 @@
 #include "support/error.h"
 #include "tir/analyzer.h"
 #include "tir/extents.h"
+#include "topi/assumptions.h"
 #include "topi/creation.h"
 #include "topi/elementwise.h"
 #include "topi/functions.h"
@@ -196,7 +197,7 @@ Tensor overwrite(const Tensor& x, const Tensor& update, const OptionalTensor& st
   const Expr& extent = x.shape()[along];
   const Expr& length = update.shape()[along];
   require_shape(update, replaced(x.shape(), along, length));
-  if (along == 0 || tir::Analyzer().can_prove(length > extent))
+  if (along == 0 || !may_hold(length <= extent))
     fail("cannot write along axis {}: {}", axis, describe({x, update}));
   if (starts) require_shape(*starts, {x.shape()[0]});
   if (is_empty(update.shape())) return x;

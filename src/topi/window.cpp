@@ -3,12 +3,14 @@
 #include "support/error.h"
 #include "tir/analyzer.h"
 #include "tir/printer.h"
+#include "topi/assumptions.h"
 #include "topi/movement.h"
 
 namespace heddle::topi {
 namespace {
 
-bool is_below(const Expr& value, int limit) { return tir::Analyzer().can_prove(value < limit); }
+/// One that only may be is checked in each run.
+bool is_below(const Expr& value, int limit) { return !may_hold(value >= limit); }
 
 Expr position_count(const WindowAxis& axis, const Expr& extent, Rounding rounding) {
   const Expr room = extent + axis.pad_begin + axis.pad_end - axis.span();

@@ -225,3 +225,39 @@ MISFITS = """g (float[3] a, float[n] b) => (int64[3] whole, float[6] twice, floa
 def test_state_that_cannot_feed_back_is_refused(state, message):
     with pytest.raises(heddle.Error, match=re.escape(message)):
         heddle.compile(parse(MISFITS), dims={"n": (0, 5)}, state=state)
+
+
+# Each looks `id` up in a table of three rows, after or while it computes the next state.
+LOOKUPS = {
+    "in the update": ("float[4]", "row = Gather(table, id)  next = Add(h, row)  y = Neg(h)"),
+    "after the update": (
+        "float[4]",
+        "next = Cos(h)  wide = MatMul(next, mix)  row = Gather(table, id)  y = Add(wide, row)",
+    ),
+    "window": (
+        "float[n]",
+        """row = Gather(table, id)  all = Concat<axis = 0>(h, row)  next = Slice(all, back, end)
+        y = ReduceSum(all)""",
+    ),
+    "append": ("float[n]", "row = Gather(table, id)  next = Concat<axis = 0>(h, row)  y = ReduceSum(next)"),
+}
+
+
+@pytest.mark.parametrize("target", ["cpu", "nvptx:sm_80"])
+@pytest.mark.parametrize("lookup", LOOKUPS)
+def test_a_run_that_fails_halfway_leaves_the_state_as_it_was(lookup, target):
+    state, lines = LOOKUPS[lookup]
+    numbers = ", ".join(str(n / 8) for n in range(16))
+    model = parse(f"""g (int64 id, {state} h, float[3, 4] table) => (y, next)
+        <float[4, 4] mix = {{{numbers}}}, int64[1] back = {{-6}}, int64[1] end = {{99}}> {{ {lines} }}""")
+    dims = {"n": (0, 16)} if "n" in state else {}
+    module = heddle.compile(model, target=target, dims=dims, state={"next": "h"})
+    context = module.context(device="auto" if target == "cpu" else "emulator")
+    table, h = tokens(3)[0, 0], np.zeros(0 if dims else 4, np.float32)
+    for row in (1, 2, 0):
+        inputs = {"id": np.array(row), "table": table}
+        y, h = run_onnxruntime(model, inputs | {"h": h})
+        assert_same([context.run(inputs)["y"]], [y])
+        with pytest.raises(heddle.Error, match="index 3"):
+            context.run(inputs | {"id": np.array(3)})
+        assert_same([context.state()["h"]], [h])

@@ -57,8 +57,11 @@ topi::AttentionMask mask_of(Call& call, const Tensor& scores) {
                            .reach_ahead = window_reach(call, "right_window_size")};
   if (call.flag("is_causal")) mask.reach_ahead = 0;
   // From opset 24 on, a mask that is short of keys is padded instead.
-  if (mask.given && call.opset() < 24 && mask.given->rank() > 0 && topi::is_one(mask.given->shape().back()))
-    mask.given = topi::expand(*mask.given, {scores.shape().back()});
+  if (mask.given && call.opset() < 24 && mask.given->rank() > 0) {
+    const Shape lengths = {mask.given->shape().back(), scores.shape().back()};
+    if (topi::is_one(lengths[0]) || !constant_sizes(lengths))
+      mask.given = topi::expand(*mask.given, {lengths[1]});
+  }
   return mask;
 }
 
