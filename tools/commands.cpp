@@ -41,6 +41,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       "Fix a named dimension, or give its range");
   add("--state", flags.compile.state, "OUTPUT=INPUT",
       "Feed an output to an input on the next run: 'present.*=past.*'");
+  add("--grad", flags.compile.gradients, "NAME",
+      "Also return the gradient of this input or weight, or of all that a glob matches");
   add("--memory-limit", flags.compile.memory_limit, "128MiB", "Stream the weights that do not fit in this");
   add("--mesh", flags.compile.sharding.mesh, "a=2,b=2", "Spread the model over a mesh of devices");
   add("--shard", flags.compile.sharding.shardings, R"(NAME=[{"a"},{}])",
@@ -120,14 +122,15 @@ void add_check(CLI::App& app, Flags& flags) {
   CLI::App& command = add_command(app, "check", "Test each operator's kernels, or a model's values", flags);
   CLI::Option* model = command.get_option("model")->required(false)->description("An ONNX file");
   flags.run.add_to(command);
-  for (const char* option : {"--input", "--shape", "--dim", "--value"})
+  for (const char* option : {"--input", "--shape", "--dim", "--value", "--grad"})
     command.get_option(option)->needs(model);
   command.add_option("--op", flags.check.pattern, "Only these operators or cases: 'Softmax*'")
       ->type_name("GLOB")
       ->excludes(model);
   command.add_option("--against", flags.check.against, "Compare with this, not with unoptimised code")
       ->check(CLI::IsMember({"onnxruntime"}))
-      ->needs(model);
+      ->needs(model)
+      ->excludes("--grad");
   command.add_option("--junit", flags.check.junit_path, "Write the results as JUnit XML")->type_name("FILE");
   CLI::Option* bundle =
       command
@@ -143,8 +146,8 @@ void add_check(CLI::App& app, Flags& flags) {
     } else if (is_module_file(flags.model)) {
       throw UsageError("a module has no reference to be checked against; give the ONNX file");
     } else {
-      check_model(from_onnx(flags.model), flags.model, flags.run.load_inputs(), options, flags.run.options,
-                  flags.check);
+      check_model(read_graph(flags.model, flags.compile), flags.model, flags.run.load_inputs(), options,
+                  flags.run.options, flags.check);
     }
   });
 }

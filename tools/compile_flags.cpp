@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "command_line.h"
+#include "heddle/autodiff.h"
 
 namespace heddle::tools {
 namespace {
@@ -77,9 +78,16 @@ CompileOptions to_options(const CompileFlags& flags) {
   return options;
 }
 
+Graph read_graph(const std::filesystem::path& path, const CompileFlags& flags) {
+  return flags.gradients.empty() ? from_onnx(path) : vjp(from_onnx(path), flags.gradients);
+}
+
 Module open_model(const std::filesystem::path& path, const CompileFlags& flags) {
   // The name counts too, so that a module with a damaged start is not blamed for being bad ONNX.
-  if (path.extension() != ".heddle" && !is_module_file(path)) return compile(path, to_options(flags));
+  if (path.extension() != ".heddle" && !is_module_file(path)) {
+    const CompileOptions options = to_options(flags);  // First, so that a mistyped option costs no reading.
+    return compile(read_graph(path, flags), options);
+  }
   if (flags != CompileFlags()) {
     throw UsageError(
         fmt::format("\"{}\" is already compiled, so it takes no options for compiling", path.string()));

@@ -15,6 +15,7 @@ struct CompileFlags {
   std::vector<std::string> dims;
   std::vector<std::string> outputs;
   std::vector<std::string> state;
+  std::vector<std::string> gradients;
   std::optional<std::string> memory_limit;
   ShardingFlags sharding;
   std::string dump_dir;
@@ -25,6 +26,9 @@ struct CompileFlags {
 };
 
 CompileOptions to_options(const CompileFlags& flags);
+
+/// Reads an ONNX file, and differentiates it if the flags say so.
+Graph read_graph(const std::filesystem::path& path, const CompileFlags& flags);
 
 /// Loads a module file, or compiles an ONNX file.
 Module open_model(const std::filesystem::path& path, const CompileFlags& flags);

@@ -1,5 +1,7 @@
 #include "relay/autodiff/inversion.h"
 
+#include <utility>
+
 #include "support/containers.h"
 #include "support/math.h"
 #include "tir/analyzer.h"
@@ -116,6 +118,7 @@ class Solver {
       for (const Equation& equation : equations_) {
         for (const Digit& digit : equation.digits) {
           if (digit.is_phase != wants_phases) continue;
+          result_.phases += digit.is_phase ? 1 : 0;
           result_.digits.push_back(digit.axis);
           result_.digits_of_element.push_back(digit.value);
         }
@@ -309,7 +312,59 @@ class Solver {
   Inversion result_;
 };
 
+void replace_in(Inversion& inversion, const Var& var, const Expr& value) {
+  const Substitution substitution{{var, value}};
+  for (auto& [old_axis, expr] : inversion.old_axes) expr = substitute(expr, substitution);
+  for (auto* conditions : {&inversion.bounds, &inversion.matches, &inversion.is_inside})
+    *conditions = substitute(*conditions, substitution);
+}
+
+/// Drops the values at either end of each repeat that are never within the bounds.
+void trim_repeats(Inversion& inversion) {
+  const Analyzer known(concatenate(inversion.digits, inversion.repeats));
+  for (Axis& repeat : inversion.repeats) {
+    const auto is_wasted = [&](int64_t value) {
+      return known.can_prove(!substitute(all_of(inversion.bounds), {{repeat.var, value}}));
+    };
+    int64_t first = 0;
+    int64_t end = repeat.extent.as_int().value_or(0);
+    if (end == 0) continue;
+    while (end > 1 && is_wasted(end - 1)) --end;
+    while (first + 1 < end && is_wasted(first)) ++first;
+    replace_in(inversion, repeat.var, repeat.var + first);
+    repeat.extent = end - first;
+  }
+}
+
+Inversion at_first_phase(Inversion inversion, int64_t phase) {
+  replace_in(inversion, inversion.digits[0].var, phase);
+  inversion.is_reached = inversion.is_reached && eq(inversion.digits_of_element[0], phase);
+  inversion.digits.erase(inversion.digits.begin());
+  inversion.digits_of_element.erase(inversion.digits_of_element.begin());
+  --inversion.phases;
+  return inversion;
+}
+
 }  // namespace
+
+std::vector<Inversion> split_phases(const Inversion& inversion) {
+  // Each becomes a kernel.
+  constexpr int64_t most_phases = 16;
+  const Shape phases = topi::subrange(extents_of(inversion.digits), 0, inversion.phases);
+  if (phases.empty() || element_count(phases).int_value() > most_phases) return {inversion};
+  std::vector<Inversion> parts{inversion};
+  for (const Expr& count : phases) {
+    for (const Inversion& part : std::exchange(parts, {})) {
+      for (int64_t phase = 0; phase < count.int_value(); ++phase)
+        parts.push_back(at_first_phase(part, phase));
+    }
+  }
+  std::ranges::for_each(parts, trim_repeats);
+  const auto is_whole = [&](const Inversion& part) {
+    return extents_of(part.repeats) == extents_of(inversion.repeats);
+  };
+  return std::ranges::all_of(parts, is_whole) ? std::vector{inversion} : parts;
+}
 
 std::optional<Inversion> invert_read(const std::vector<Axis>& axes, const Expr& load) {
   return Solver(axes, load).solve();

@@ -7,11 +7,11 @@ namespace heddle::relay {
 /// A change of variables after which some of the axes of a loop nest name the element that it reads, and the
 /// others count the iterations that read the same one.
 ///
-/// `x[y * 2 + k]` has the digits `q` and `r` of the element `q * 2 + r`. With `k = j * 2 + r` and `y = q -
-/// j`, what is left is `j`, which takes every other tap: no iteration is spent on a tap that cannot reach the
-/// element.
+/// `x[y * 2 + k]` has the digits `q` and `r` of the element `q * 2 + r`; `r` is its phase. With `k = j * 2 +
+/// r` and `y = q - j`, what is left is `j`, which takes every other tap.
 struct Inversion {
   std::vector<tir::Axis> digits;
+  size_t phases = 0;  ///< How many of the digits, which come first.
   std::vector<tir::Axis> repeats;
   tir::Substitution old_axes;      ///< In terms of those.
   std::vector<tir::Expr> bounds;   ///< Where the old axes are within their extents.
@@ -25,5 +25,8 @@ struct Inversion {
 
 /// Nothing, if an index is not quasi-affine in axes that the other indices leave open.
 std::optional<Inversion> invert_read(const std::vector<tir::Axis>& axes, const tir::Expr& load);
+
+/// Where some phases have fewer taps than others: one inversion for each, with only the taps that reach it.
+std::vector<Inversion> split_phases(const Inversion& inversion);
 
 }  // namespace heddle::relay

@@ -79,32 +79,35 @@ Stmt in_parallel(const std::vector<Axis>& axes, Stmt stmt) {
   return stmt;
 }
 
+/// The adjoint of an element that the inversion reaches.
+Expr gathered(const std::string& name, const Inversion& inversion, const Adjoint& read) {
+  const Analyzer known(concatenate(inversion.digits, inversion.repeats));
+  const std::vector<Expr> guards = known.simplify(concatenate(
+      {all_of(inversion.bounds)}, substitute(read.guards, inversion.old_axes), inversion.matches));
+  const Expr value = known.simplify(substitute(read.value, inversion.old_axes));
+  if (inversion.repeats.empty())
+    return substitute(guarded(guards, value),
+                      pair_up(vars_of(inversion.digits), inversion.digits_of_element));
+  const Expr term = padded_product(value, guards, inversion).value_or(guarded(guards, value));
+  return sum_stage(name, inversion.digits, inversion.repeats,
+                   with_columns_second(term, inversion.digits))(inversion.digits_of_element);
+}
+
 }  // namespace
 
 std::optional<Tensor> gather_adjoint(const std::string& name, const std::vector<Axis>& axes,
                                      const Adjoint& read) {
-  const std::optional<Inversion> inversion = invert_read(axes, read.leaf);
-  if (!inversion) return std::nullopt;
-  const Analyzer known(concatenate(inversion->digits, inversion->repeats));
-  const std::vector<Expr> guards = known.simplify(concatenate(
-      {all_of(inversion->bounds)}, substitute(read.guards, inversion->old_axes), inversion->matches));
-  const Expr value = known.simplify(substitute(read.value, inversion->old_axes));
+  const std::optional<Inversion> whole = invert_read(axes, read.leaf);
+  if (!whole) return std::nullopt;
+  Expr adjoint = int_constant(read.value->dtype, 0);
+  for (const Inversion& part : is_product_of_loads(read.value) ? split_phases(*whole) : std::vector{*whole})
+    adjoint = if_then_else(part.is_reached, gathered(name, part, read), adjoint);
 
-  const Analyzer in_tensor(inversion->element);
-  const Indices digits = in_tensor.simplify(inversion->digits_of_element);
-  const Expr is_reached = in_tensor.simplify(inversion->is_reached);
-  const auto at_elements = [&](const Expr& sum) {
-    return sum_stage(name, inversion->element, {}, in_tensor.simplify(if_then_else(is_reached, sum, 0)));
-  };
-  if (inversion->repeats.empty())
-    return at_elements(substitute(guarded(guards, value), pair_up(vars_of(inversion->digits), digits)));
-
-  const Expr term = padded_product(value, guards, *inversion).value_or(guarded(guards, value));
-  const Tensor sums =
-      sum_stage(name, inversion->digits, inversion->repeats, with_columns_second(term, inversion->digits));
-  const bool is_in_place = is_reached.as_int() == 1 && sums.shape() == read.leaf->buffer.shape() &&
-                           digits == in_tensor.simplify(vars_of(inversion->element));
-  return is_in_place ? sums : at_elements(sums(digits));
+  const Analyzer known(whole->element);
+  adjoint = known.simplify(adjoint);
+  const bool is_in_place = adjoint->op == Op::load && adjoint->buffer.shape() == read.leaf->buffer.shape() &&
+                           adjoint->operands == known.simplify(vars_of(whole->element));
+  return is_in_place ? adjoint->buffer : sum_stage(name, whole->element, {}, adjoint);
 }
 
 Tensor scatter_adjoint(Stages& stages, const std::vector<Axis>& axes, const Adjoint& read) {

@@ -7,6 +7,7 @@
 #include "relay/autodiff/overrides.h"
 #include "relay/autodiff/reads.h"
 #include "relay/autodiff/recomputation.h"
+#include "relay/autodiff/saving.h"
 #include "relay/autodiff/terms.h"
 #include "support/containers.h"
 #include "support/dtype.h"
@@ -188,6 +189,7 @@ std::vector<ValueId> add_gradients(Graph& graph, const Derivative& derivative,
   sweep.record(derivative);
   const size_t forward_nodes = graph.nodes.size();
   std::vector<ValueId> gradients = sweep.play_back(derivative, cotangents);
+  save_cheapest_values(graph, forward_nodes);
   if (recomputes) recompute_between_checkpoints(graph, forward_nodes);
   return gradients;
 }
