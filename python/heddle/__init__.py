@@ -7,7 +7,7 @@ outputs = module.run({"x": array})
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from heddle import _native, emulator
+from heddle import _native, emulator, kernel
 from heddle._autodiff import jvp, vjp
 from heddle._compiler import Graph, compile, from_onnx
 from heddle._memory import plan_memory
@@ -27,6 +27,7 @@ __all__ = [
     "emulator",
     "from_onnx",
     "jvp",
+    "kernel",
     "load",
     "plan_memory",
     "propagate_shardings",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tir/stmt.h"
+#include "tir/barriers.h"
 
 namespace heddle::codegen {
 
@@ -10,11 +10,5 @@ tir::Expr updated_value(tir::AtomicOp op, const tir::Expr& old, const tir::Expr&
 /// Turns an atomic into a plain store wherever only one thread can see its target: outside the parallel loops
 /// of a CPU kernel, and in a thread's own buffer, for which GPUs have no atomic instructions.
 void relax_uncontended_atomics(tir::Func& lowered, bool is_device_code);
-
-/// Whether earlier accesses must be visible before the atomic is, and whether later ones must wait for it.
-inline bool releases(tir::MemoryOrder order) { return order >= tir::MemoryOrder::release; }
-inline bool acquires(tir::MemoryOrder order) {
-  return order != tir::MemoryOrder::relaxed && order != tir::MemoryOrder::release;
-}
 
 }  // namespace heddle::codegen

@@ -81,18 +81,8 @@ void require_in_range(const tir::Func& func, const Sizes& sizes) {
   }
 }
 
-/// Only thread loops have barriers in machine code.
-tir::Func without_barriers_in_parallel_loops(const tir::Func& func) {
-  bool has_one = false;
-  walk(func.body, [&](const tir::Stmt& stmt) {
-    const auto* loop = stmt.as<tir::For>();
-    has_one |= loop != nullptr && loop->kind == tir::LoopKind::parallel && has_barrier(stmt);
-  });
-  return has_one ? to_procedure(split_at_barriers(func)) : func;
-}
-
 Module compile(const tir::Func& func, const std::vector<int64_t>& sizes, const Target& target) {
-  tir::Func safe = without_barriers_in_parallel_loops(with_separate_outputs(to_procedure(func)));
+  tir::Func safe = with_separate_outputs(to_procedure(func));
   safe = with_zeroed_buffers(with_checked_indices(with_sizes(std::move(safe), sizes)));
   safe.name += "_kernel";  // The symbol must not stand in for one of the C library's.
 
@@ -119,7 +109,10 @@ Kernel parse(std::string_view text) {
     if (dim->range.min < 0 || dim->range.min > dim->range.max || dim->range.max > INT32_MAX)
       fail("the range of dimension \"{}\" must lie within 0..{}, and not be empty", dim->name, INT32_MAX);
   }
-  split_at_barriers(to_procedure(func));  // What could never be built is refused now.
+  // What could never be built, or never be right, is refused now.
+  const tir::Func procedure = to_procedure(func);
+  split_at_barriers(procedure);
+  refuse_certain_races(procedure);
   return Kernel(std::move(func));
 }
 

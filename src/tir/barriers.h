@@ -9,6 +9,12 @@ inline bool meets_at_barriers(LoopKind kind) {
   return kind == LoopKind::parallel || kind == LoopKind::thread_y || kind == LoopKind::thread_x;
 }
 
+/// Whether earlier accesses must be visible before the atomic is, and whether later ones must wait for it.
+inline bool releases(MemoryOrder order) { return order >= MemoryOrder::release; }
+inline bool acquires(MemoryOrder order) {
+  return order != MemoryOrder::relaxed && order != MemoryOrder::release;
+}
+
 /// Whether the statement holds a barrier that loops around it meet at. None reaches beyond its GPU block.
 bool has_barrier(const Stmt& stmt);
 

@@ -171,6 +171,7 @@ Func with_separate_outputs(Func func) {
 
 std::vector<Expr> targets_of(const Stmt& stmt) {
   if (const auto* store = stmt.as<Store>()) return map_to_vector(store->assignments, &Assignment::target);
+  if (const auto* block = stmt.as<Block>()) return map_to_vector(block->assignments, &Assignment::target);
   if (const auto* atomic = stmt.as<Atomic>())
     return atomic->result ? std::vector{atomic->target, *atomic->result} : std::vector{atomic->target};
   return {};

@@ -109,7 +109,52 @@ void zero_allocations(Body& body, std::vector<const For*>& loops) {
   }
 }
 
+/// A parallel loop, all of whose iterations reach some statement.
+struct Crowd {
+  const For* loop;
+  std::vector<Buffer> own;  ///< Allocated inside it.
+
+  bool agrees_on(const Expr& expr) const { return !uses(expr, loop->var) && loads_in(expr).empty(); }
+};
+
+void refuse_shared_target(const Expr& target, const std::vector<Crowd>& crowds) {
+  for (const Crowd& crowd : crowds) {
+    const auto is_shared = [&](const Expr& index) { return crowd.agrees_on(index); };
+    if (contains(crowd.own, target->buffer) || !std::ranges::all_of(target->operands, is_shared)) continue;
+    fail(
+        "every iteration of loop {0} writes {1} at once; use an atomic, allocate {2} inside the loop, or "
+        "make "
+        "loop {0} serial",
+        crowd.loop->var->name, to_text(target), target->buffer.name());
+  }
+}
+
+void refuse_races_in(Body& body, const std::vector<Crowd>& around) {
+  for (Stmt& stmt : body) {
+    std::vector<Crowd> crowds = around;
+    const auto follow = [&](const Expr& control) {
+      std::erase_if(crowds, [&](const Crowd& crowd) { return !crowd.agrees_on(control); });
+    };
+    if (const auto* loop = stmt.as<For>()) {
+      follow(loop->extent);
+      if (loop->kind != LoopKind::serial && Analyzer().bounds(loop->extent).max > 1)
+        crowds.push_back({loop, {}});
+    } else if (const auto* branch = stmt.as<If>()) {
+      follow(branch->condition);
+    } else if (const auto* allocate = stmt.as<Allocate>()) {
+      for (Crowd& crowd : crowds) crowd.own.push_back(allocate->buffer);
+    } else if (const auto* atomic = stmt.as<Atomic>()) {
+      if (atomic->result) refuse_shared_target(*atomic->result, crowds);
+    } else {
+      for (const Expr& target : targets_of(stmt)) refuse_shared_target(target, crowds);
+    }
+    for (Body* inner : bodies_of(stmt)) refuse_races_in(*inner, crowds);
+  }
+}
+
 }  // namespace
+
+void refuse_certain_races(Func func) { refuse_races_in(func.body, {}); }
 
 Func with_sizes(Func func, const std::vector<int64_t>& sizes) {
   const Substitution values = pair_up(std::exchange(func.dims, {}), to_shape(sizes));

@@ -5,6 +5,10 @@
 /// Passes that make any procedure safe to run, whoever wrote it.
 namespace heddle::tir {
 
+/// Throws if all the iterations of a parallel loop store to one element. Other races depend on indices or
+/// data.
+void refuse_certain_races(Func func);
+
 /// Replaces the symbolic extents by these sizes. Throws if a buffer's size is then negative or too large.
 Func with_sizes(Func func, const std::vector<int64_t>& sizes);
 

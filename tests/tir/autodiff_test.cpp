@@ -2,9 +2,8 @@
 
 #include "support/property.h"
 #include "support/testing.h"
+#include "tir/finite_differences.h"
 #include "tir/parser.h"
-#include "tir/printer.h"
-#include "tir/procedures.h"
 
 namespace heddle::tir {
 namespace {
@@ -12,58 +11,11 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-std::vector<Array> picked(const std::vector<Array>& arrays, const std::vector<size_t>& positions) {
-  return map_to_vector(positions, [&](size_t i) { return arrays[i]; });
-}
-
-std::vector<Array> random_like(const std::vector<Array>& arrays, std::mt19937& random) {
-  return map_to_vector(arrays, [&](const Array& array) {
-    const Array like(array.dtype(), array.shape());
-    for (int64_t i = 0; i < like.size(); ++i)
-      write_float(like, i, std::uniform_real_distribution(-1.0, 1.0)(random));
-    return like;
-  });
-}
-
-double dot(const std::vector<Array>& a, const std::vector<Array>& b) {
-  double sum = 0;
-  for (size_t n = 0; n < a.size(); ++n) {
-    for (int64_t i = 0; i < a[n].size(); ++i) sum += read_float(a[n], i) * read_float(b[n], i);
-  }
-  return sum;
-}
-
-std::vector<Array> moved(std::vector<Array> inputs, const std::vector<size_t>& wrt,
-                         const std::vector<Array>& direction, double step) {
-  for (size_t n = 0; n < wrt.size(); ++n) {
-    const Array start = std::exchange(inputs[wrt[n]], Array(direction[n].dtype(), direction[n].shape()));
-    for (int64_t i = 0; i < start.size(); ++i)
-      write_float(inputs[wrt[n]], i, read_float(start, i) + step * read_float(direction[n], i));
-  }
-  return inputs;
-}
-
-/// Compares both modes with a central difference along a random direction. Empty if they agree.
+/// Going through text shows that derivatives parse back.
 std::string disagreement(const Func& func, const std::vector<size_t>& wrt) {
-  constexpr double step = 1e-6;
-  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
-  const Differentiation what{wrt, float_positions(func.outputs)};
-  const std::vector<Array> inputs = inputs_for_procedure(func);
-  const std::vector<Array> tangents = random_like(picked(inputs, wrt), random);
-  const std::vector<Array> cotangents = random_like(picked(interpret(func, inputs), what.of), random);
-  const auto loss_at = [&](double distance) {
-    return dot(cotangents, picked(interpret(func, moved(inputs, wrt, tangents, distance)), what.of));
-  };
-  const double expected = (loss_at(step) - loss_at(-step)) / (2 * step);
-  // Going through text shows that derivatives parse back.
-  const double forward =
-      dot(cotangents, interpret(parse_func(to_text(jvp(func, what))), concatenate(inputs, tangents)));
-  const double reverse =
-      dot(tangents, interpret(parse_func(to_text(vjp(func, what))), concatenate(inputs, cotangents)));
-  const double scale = 1 + std::abs(expected);
-  if (std::abs(forward - expected) < 1e-6 * scale && std::abs(reverse - forward) < 1e-11 * scale) return "";
-  return fmt::format("difference {}, forward {}, reverse {} for\n{}", expected, forward, reverse,
-                     to_text(func));
+  return tir::disagreement(func, wrt, [](const Func& derivative, const std::vector<Array>& inputs) {
+    return interpret(parse_func(to_text(derivative)), inputs);
+  });
 }
 
 std::string disagreement(const Func& func) { return disagreement(func, float_positions(func.inputs)); }
@@ -196,17 +148,33 @@ TEST(AtomicRule, AnIndexThatChangesIsKept) {
 
 TEST(AtomicRule, AContendedResultIsRefused) {
   for (const auto mode : {forward, reverse}) {
-    for (const std::string update : {"y[i] = atomic_add m[k[i]], x[i]", "y[i] = atomic_add m[i // 2], x[i]",
-                                     "y[i] = atomic_add m[i], x[i] atomic_add m[0], c[i]"}) {
+    for (const std::string update :
+         {"y[i] = atomic_add m[k[i]], x[i]", "y[i] = atomic_add m[i // 2], x[i]",
+          "y[i] = atomic_add m[i], x[i] atomic_add m[0], c[i]",
+          "for j in 2 { y[i] = atomic_add m[i], x[i] barrier atomic_add m[0], c[i] }",
+          "y[i] = atomic_add m[i], x[i] if k[0] > 0 { barrier } atomic_add m[0], c[i]"}) {
       EXPECT_THAT(fails_in(mode, "parallel for i in 8 {" + update + "}"),
                   FailsWith("iterations of loop i may contend"));
     }
     for (const std::string update :
          {"y[i] = atomic_add m[k[0] + i], x[i]", "for j in 2 { y[i] = atomic_add m[j * 4 + i], x[i] }",
           "if i == 2 { y[i] = atomic_add m[k[i]], x[i] }",
-          "y[i] = atomic_add m[i], x[i] barrier atomic_add m[0], c[i]"})
+          "y[i] = atomic_add m[i], x[i] barrier atomic_add m[0], c[i]",
+          "for j in 2 { y[i] = atomic_add m[i], x[i] barrier atomic_add m[0], c[i] barrier }"})
       EXPECT_NO_THROW(mode("parallel for i in 4 {" + update + "}")) << update;
   }
+}
+
+TEST(AtomicRule, HandingOverThroughAtomicsIsNotReversed) {
+  const std::string last_sums_all = R"(parallel for i in 8 {
+    t[i] = x[i] * x[i]
+    let ticket = atomic_add n[0], 1 order acq_rel
+    if ticket == 7 { for j in 8 { y[0] += t[j] } }
+  })";
+  EXPECT_THAT(fails_in(reverse, last_sums_all), FailsWith("cannot reverse loop i: its iterations may pass"));
+  EXPECT_NO_THROW(forward(last_sums_all));
+  EXPECT_NO_THROW(
+      reverse("parallel for i in 8 { let slot = atomic_add n[0], 1 order seq_cst y[slot] = x[i] }"));
 }
 
 TEST(ReverseMode, OnlySharedReadsAccumulateAtomically) {

@@ -5,6 +5,7 @@
 #include "schedule/lowering/procedures.h"
 #include "support/containers.h"
 #include "tir/barriers.h"
+#include "tir/procedure.h"
 #include "tir/region.h"
 #include "tir/rewrite.h"
 
@@ -180,14 +181,6 @@ void place_temporaries(Func& func) {
 
 void privatize_temporaries(Func& func) {
   std::erase_if(func.temporaries, [&](const Buffer& buffer) { return privatize(func, buffer); });
-}
-
-std::vector<Expr> targets_of(const Stmt& stmt) {
-  if (const auto* store = stmt.as<Store>()) return map_to_vector(store->assignments, &Assignment::target);
-  if (const auto* block = stmt.as<Block>()) return map_to_vector(block->assignments, &Assignment::target);
-  const auto* atomic = stmt.as<Atomic>();
-  if (atomic == nullptr) return {};
-  return atomic->result ? std::vector{atomic->target, *atomic->result} : std::vector{atomic->target};
 }
 
 void flatten_buffers(Func& func) {

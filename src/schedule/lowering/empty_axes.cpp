@@ -1,5 +1,6 @@
 #include "schedule/lowering/passes.h"
 #include "tir/analyzer.h"
+#include "tir/procedure.h"
 #include "tir/rewrite.h"
 
 namespace heddle::schedule {

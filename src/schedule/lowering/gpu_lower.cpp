@@ -8,6 +8,7 @@
 #include "support/containers.h"
 #include "support/math.h"
 #include "tir/extents.h"
+#include "tir/procedure.h"
 #include "tir/rewrite.h"
 #include "tir/verifier.h"
 

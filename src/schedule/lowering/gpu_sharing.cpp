@@ -7,6 +7,7 @@
 
 #include "support/math.h"
 #include "tir/extents.h"
+#include "tir/procedure.h"
 #include "tir/rewrite.h"
 
 namespace heddle::schedule {

@@ -27,7 +27,4 @@ void unroll_loops(tir::Func& func);
 void simplify_statements(tir::Func& func);
 void vectorize_loops(tir::Func& func);
 
-/// The elements that the statement itself writes.
-std::vector<tir::Expr> targets_of(const tir::Stmt& stmt);
-
 }  // namespace heddle::schedule

@@ -8,6 +8,7 @@
 #include "tir/barriers.h"
 #include "tir/extents.h"
 #include "tir/printer.h"
+#include "tir/procedure.h"
 #include "tir/rewrite.h"
 
 namespace heddle::schedule {

@@ -17,6 +17,11 @@ size_t common_depth(const StmtSite& a, const StmtSite& b) {
   return std::ranges::mismatch(a.loops, b.loops).in1 - a.loops.begin();
 }
 
+/// In one iteration of the loop at `depth`.
+bool may_precede(const StmtSite& a, const StmtSite& b, size_t depth) {
+  return common_depth(a, b) > depth + (a.position < b.position ? 0 : 1);
+}
+
 /// Tries to prove that two runs of statements name different elements. The first keeps its loop variables,
 /// and the second has its own from some depth on.
 class Separator {
@@ -107,7 +112,9 @@ Accesses::Accesses(const Func& func) : inputs_(func.inputs) {
 void Accesses::collect(const Body& body, StmtSite& site, size_t branch_depth) {
   for (const Stmt& stmt : body) {
     site.position = sites_.size();
+    site.atomic = stmt.as<Atomic>();
     const StmtSite* here = &(sites_[&stmt] = site);
+    if (here->atomic != nullptr) atomics_.push_back(here);
     for (const Expr& load : reads_of(stmt)) uses_[load->buffer].reads.push_back({here, load});
     for (const Expr& target : targets_of(stmt)) {
       uses_[target->buffer].writes.push_back({here, target});
@@ -122,23 +129,49 @@ void Accesses::collect_inside(const Stmt& stmt, StmtSite& site, size_t branch_de
   if (stmt.as<Barrier>() != nullptr) {
     for (size_t i = site.loops.size(); i-- > branch_depth && meets_at_barriers(site.loops[i]->kind);)
       ++site.phases[i];
+    for (size_t i = site.loops.size(); i-- > 0 && site.loops[i]->kind != LoopKind::blocks;)
+      site.stretches[i] = earlier_stretch_.emplace_back(earlier_stretch_.size());
   } else if (const auto* allocate = stmt.as<Allocate>()) {
     uses_[allocate->buffer].allocation_depth = site.loops.size();
     collect(allocate->body, site, branch_depth);
   } else if (const auto* loop = stmt.as<For>()) {
+    const StmtSite start = site;
     site.loops.push_back(loop);
     site.phases.push_back(0);
+    site.stretches.push_back(0);
     collect(loop->body, site, branch_depth);
     site.loops.pop_back();
     site.phases.pop_back();
+    site.stretches.pop_back();
+    if (loop->kind == LoopKind::serial) {
+      join_stretches(start, site);
+      site.stretches = start.stretches;
+    }
   } else if (const auto* branch = stmt.as<If>()) {
     for (const auto& [condition, body] :
          {std::pair{branch->condition, &branch->then_body}, {!branch->condition, &branch->else_body}}) {
       StmtSite inside = site;
       std::ranges::remove_copy_if(conjuncts(condition), std::back_inserter(inside.conditions), reads_memory);
       collect(*body, inside, site.loops.size());
+      join_stretches(site, inside);
     }
   }
+}
+
+/// A body that may be skipped or repeated ends in the stretch that it starts in.
+void Accesses::join_stretches(const StmtSite& start, const StmtSite& end) {
+  for (size_t i = 0; i < start.stretches.size(); ++i) {
+    if (end.stretches[i] != start.stretches[i]) earlier_stretch_[end.stretches[i]] = start.stretches[i];
+  }
+}
+
+bool Accesses::may_run_at_once(const StmtSite& a, const StmtSite& b, size_t depth) const {
+  const auto first_of = [&](size_t stretch) {
+    while (earlier_stretch_[stretch] != stretch) stretch = earlier_stretch_[stretch];
+    return stretch;
+  };
+  return a.loops[depth]->kind != LoopKind::serial &&
+         first_of(a.stretches[depth]) == first_of(b.stretches[depth]);
 }
 
 /// Those of the loops around both in which the buffer outlives an iteration.
@@ -178,10 +211,39 @@ bool Accesses::may_share(const Use& a, const Use& b, size_t depth) const {
 const For* Accesses::loop_sharing(const Use& use, const std::vector<Use>& others) const {
   for (const Use& other : others) {
     for (const size_t depth : depths_around(use, other)) {
-      const For* loop = use.site->loops[depth];
-      const bool is_at_once =
-          loop->kind != LoopKind::serial && use.site->phases[depth] == other.site->phases[depth];
-      if (is_at_once && may_share(use, other, depth)) return loop;
+      if (may_run_at_once(*use.site, *other.site, depth) && may_share(use, other, depth))
+        return use.site->loops[depth];
+    }
+  }
+  return nullptr;
+}
+
+/// Whether a release may follow the first, and the second may follow an acquire whose result it can test.
+bool Accesses::may_synchronize(const StmtSite& first, const StmtSite& second, size_t depth) const {
+  const auto publishes = [&](const StmtSite* site) {
+    return releases(site->atomic->order) && may_precede(first, *site, depth);
+  };
+  const auto observes = [&](const StmtSite* site) {
+    return acquires(site->atomic->order) && site->atomic->result && may_precede(*site, second, depth);
+  };
+  return std::ranges::any_of(atomics_, publishes) && std::ranges::any_of(atomics_, observes);
+}
+
+const For* Accesses::loop_handing_over(const Buffer& buffer) const {
+  const auto is_atomic = [](const Use& use) {
+    return use.site->atomic != nullptr && use.site->atomic->target == use.element;
+  };
+  const BufferUses& uses = uses_.at(buffer);
+  for (const Use& write : uses.writes) {
+    for (const Use& other : concatenate(uses.reads, uses.writes)) {
+      if (is_atomic(write) && is_atomic(other) && contains(uses.writes, other)) continue;
+      const StmtSite& a = *write.site;
+      const StmtSite& b = *other.site;
+      for (const size_t depth : depths_around(write, other)) {
+        if (may_run_at_once(a, b, depth) && (may_synchronize(a, b, depth) || may_synchronize(b, a, depth)) &&
+            may_share(write, other, depth))
+          return a.loops[depth];
+      }
     }
   }
   return nullptr;

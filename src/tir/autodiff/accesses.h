@@ -10,9 +10,11 @@ namespace heddle::tir {
 /// Where a statement stands in a procedure.
 struct StmtSite {
   std::vector<const For*> loops;
-  std::vector<size_t> phases;    ///< For each loop, how many barriers every iteration has surely passed.
-  std::vector<Expr> conditions;  ///< That hold there, and read no memory.
-  size_t position = 0;           ///< In the text.
+  std::vector<size_t> phases;      ///< For each loop, how many barriers every iteration has surely passed.
+  std::vector<size_t> stretches;   ///< For each loop, which stretch of code between two barriers this is in.
+  std::vector<Expr> conditions;    ///< That hold there, and read no memory.
+  size_t position = 0;             ///< In the text.
+  const Atomic* atomic = nullptr;  ///< If it is one.
 };
 
 /// Which accesses of a procedure may touch one element, and in what order. Each answer is yes unless the
@@ -33,6 +35,8 @@ class Accesses {
   const For* loop_sharing_read(const Stmt& stmt, const Expr& load) const;
   /// The same for writes, atomic or not.
   const For* loop_sharing_write(const Stmt& stmt, const Expr& target) const;
+  /// A loop whose iterations may pass an element of the buffer on, by a release and an acquire, or null.
+  const For* loop_handing_over(const Buffer& buffer) const;
 
  private:
   struct Use {
@@ -49,16 +53,21 @@ class Accesses {
 
   void collect(const Body& body, StmtSite& site, size_t branch_depth);
   void collect_inside(const Stmt& stmt, StmtSite& site, size_t branch_depth);
+  void join_stretches(const StmtSite& start, const StmtSite& end);
+  bool may_run_at_once(const StmtSite& a, const StmtSite& b, size_t depth) const;
   Use use_at(const Stmt& stmt, const Expr& element) const { return {&site_of(stmt), element}; }
   std::vector<size_t> depths_around(const Use& a, const Use& b) const;
   bool may_meet(const Use& first, const Use& second, size_t depth, bool is_later) const;
   bool may_share(const Use& a, const Use& b, size_t depth) const;
   bool may_follow(const Use& first, const Use& second) const;
   bool may_follow_from_another_iteration(const Use& first, const Use& second) const;
+  bool may_synchronize(const StmtSite& first, const StmtSite& second, size_t depth) const;
   const For* loop_sharing(const Use& use, const std::vector<Use>& others) const;
 
   std::unordered_map<const Stmt*, StmtSite> sites_;
   std::unordered_map<Buffer, BufferUses> uses_;
+  std::vector<size_t> earlier_stretch_{0};  ///< By stretch: one that no barrier parts it from, or itself.
+  std::vector<const StmtSite*> atomics_;
   std::vector<Buffer> inputs_;
   std::unordered_set<Buffer> written_;
 };

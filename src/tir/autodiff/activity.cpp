@@ -88,6 +88,22 @@ void refuse_reinterpreted_floats(const Expr& value, const BufferActivity& activi
   });
 }
 
+/// The reverse sweep can mirror a barrier, but it cannot wait for the iteration that happened to come last.
+void refuse_handing_over(const Func& func, const BufferActivity& activity, const Accesses& accesses) {
+  std::vector<Buffer> written;
+  walk(func.body, [&](const Stmt& stmt) {
+    for (const Expr& target : targets_of(stmt)) push_unique(written, target->buffer);
+  });
+  for (const Buffer& buffer : written) {
+    if (const For* loop = activity.has_shadow(buffer) ? accesses.loop_handing_over(buffer) : nullptr) {
+      fail(
+          "cannot reverse loop {}: its iterations may pass elements of {} to each other through ordered "
+          "atomics; use a barrier or a second loop",
+          loop->var->name, buffer.name());
+    }
+  }
+}
+
 }  // namespace
 
 BufferActivity::BufferActivity(const Func& func, const Differentiation& what) {
@@ -114,6 +130,7 @@ void require_differentiable(const Func& func, const Differentiation& what, const
       }
     }
   });
+  if (mode == Mode::reverse) refuse_handing_over(func, activity, accesses);
   for (const Buffer& port : concatenate(map_to_vector(what.wrt, [&](size_t i) { return func.inputs[i]; }),
                                         map_to_vector(what.of, [&](size_t i) { return func.outputs[i]; }))) {
     if (!is_float(port.dtype()))
