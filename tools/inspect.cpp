@@ -26,9 +26,16 @@ void print_memory(const MemoryReport& memory) {
 
 void print_sharding(const Report& report) {
   if (report.sharding.ranks == 1) return;
-  fmt::print("mesh     {} ({} ranks)\n", report.sharding.mesh, report.sharding.ranks);
+  size_t width = std::string_view("value").size();
+  for (const auto& [name, sharding] : report.sharding.values) width = std::max(width, name.size());
+  fmt::print("\n{:<{}}  sharding\n", "value", width);
+  for (const auto& [name, sharding] : report.sharding.values)
+    fmt::print("{:<{}}  {}\n", name, width, sharding);
+
+  if (report.collectives.empty()) return fmt::print("\nno collectives\n");
+  fmt::print("\n{:<18}  {:>10}  cause\n", "collective", "bytes");
   for (const auto& [kind, bytes, cause] : report.collectives)
-    fmt::print("exchange {} of {} bytes: {}\n", kind, bytes, cause);
+    fmt::print("{:<18}  {:>10}  {}\n", kind, bytes, cause);
 }
 
 }  // namespace
@@ -54,6 +61,10 @@ void print_summary(const Module& module) {
     fmt::print("output   {}: {}\n", output.name, describe_type(output));
   for (const ValueInfo& state : module.state())
     fmt::print("state    {}: {}\n", state.name, describe_type(state));
+  if (report.sharding.ranks > 1) {
+    fmt::print("mesh     {} ({} ranks; the memory is that of each device)\n", report.sharding.mesh,
+               report.sharding.ranks);
+  }
   print_memory(report.memory);
   print_sharding(report);
   fmt::print("\n");

@@ -17,6 +17,9 @@ void declare_state(Graph& graph, const std::map<std::string, std::string>& input
 /// graph which is built anew for each size.
 void require_states_fit(const Graph& graph);
 
+/// Whether each element of the node's one result is an element of an input, as in an append.
+bool only_moves_data(const Node& node);
+
 /// Gives each state whose shape varies storage of its greatest shape. An output that only appends to its
 /// input becomes an update, so what the state already holds is never copied.
 void store_state_in_place(Graph& graph);

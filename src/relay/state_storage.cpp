@@ -49,13 +49,6 @@ bool are_equal(const Expr& left, const Expr& right, const Analyzer& known) {
   return are_equal_where(a->operands[0], a->operands[1]) && are_equal_where(!a->operands[0], a->operands[2]);
 }
 
-bool only_moves_data(const Node& node) {
-  return node.outputs.size() == 1 && is_computed(node) &&
-         std::ranges::all_of(blocks_in(node.definition->body), [](const tir::Block* block) {
-           return !block->combiner && topi::is_movement(block->assignments[0].value);
-         });
-}
-
 /// The values that are made by moving the elements of one origin about, and by joining others to them.
 class Movements {
  public:
@@ -266,6 +259,13 @@ class StateStorer {
 }  // namespace
 
 bool only_appends(const Node& node) { return node.as<Update>() && node.attributes.contains(appends); }
+
+bool only_moves_data(const Node& node) {
+  return node.outputs.size() == 1 && is_computed(node) &&
+         std::ranges::all_of(blocks_in(node.definition->body), [](const tir::Block* block) {
+           return !block->combiner && topi::is_movement(block->assignments[0].value);
+         });
+}
 
 void store_state_in_place(Graph& graph) {
   for (State& state : graph.states) {

@@ -1,14 +1,18 @@
-"""Small annotated programs, with the shardings that Shardy (in jaxlib 0.10.2) propagates for them."""
+"""Small annotated programs, with the shardings that Shardy (in jaxlib 0.10.2) propagates for them;
+random ones; and checks of a sharded module.
+"""
 
 import json
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+import heddle
+from oracle import run_onnxruntime
 from random_graphs import RandomGraph
+from sample_models import parse
 
 
 @dataclass
@@ -19,10 +23,6 @@ class Case:
     options: dict
     expected: dict = field(default_factory=dict)
     xla_bytes: int | None = None  # What the collectives of XLA's partitioner give one device.
-
-    @property
-    def ranks(self):
-        return math.prod(self.options["mesh"].values())
 
 
 def sample(random, name, shape, dtype):
@@ -78,10 +78,9 @@ def random_sharding(graph, rank, axes):
     return f"[{', '.join(texts)}]" + "".join(f", {key}={{{', '.join(x)}}}" for key, x in lists.items() if x)
 
 
-def random_case(seed):
-    """A random graph, with random annotations on some of its inputs, weights and results."""
-    graph = RandomGraph(seed)
-    mesh, splits = MESHES[seed % len(MESHES)]
+def random_options(graph):
+    """Random annotations on some of the inputs, weights and results of a random graph."""
+    mesh, splits = graph.pick(MESHES)
     read = {name for node in graph.nodes for name in node.input}
     weights = {name: x.shape for name, x in graph.weights.items() if x.dtype == np.float32}
     shapes = {
@@ -92,4 +91,33 @@ def random_case(seed):
         for name, shape in shapes.items()
         if name == "x0" or graph.chance(0.35)
     }
-    return Case(f"random_{seed}", graph.model(), graph.inputs, {"mesh": mesh, "shardings": shardings})
+    return {"mesh": mesh, "shardings": shardings}
+
+
+def random_case(seed):
+    graph = RandomGraph(seed)
+    return Case(f"random_{seed}", graph.model(), graph.inputs, random_options(graph))
+
+
+def assert_unsharded_numbers(outputs, model, inputs):
+    for value, expected in zip(model.graph.output, run_onnxruntime(model, inputs), strict=True):
+        np.testing.assert_allclose(outputs[value.name], expected, rtol=1e-4, atol=1e-4, strict=True)
+
+
+def exchanges(module):
+    return [(collective["kind"], collective["bytes"]) for collective in module.report()["collectives"]]
+
+
+def random_inputs(model):
+    random = np.random.default_rng(0)
+    shapes = {x.name: [dim.dim_value for dim in x.type.tensor_type.shape.dim] for x in model.graph.input}
+    return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+
+def checked(graph, shardings, mesh=None, **options):
+    """The module, once it has given the right numbers."""
+    model = parse(graph)
+    module = heddle.compile(model, mesh=mesh or {"a": 2}, shardings=shardings, **options)
+    inputs = random_inputs(model)
+    assert_unsharded_numbers(module.run(inputs, device="emulator"), model, inputs)
+    return module

@@ -1,6 +1,5 @@
 """Sharded modules under `mpirun`, above all when something goes wrong."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -10,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import heddle
+from jobs import mpirun
 from sample_models import LOOKUP, parse
 from test_commands import BIN, call
 
@@ -30,15 +30,6 @@ def files(tmp_path, monkeypatch):
     sharded_lookup().save("lookup.heddle")
     np.save("good.npy", [2, 0, 1, 1])
     np.save("bad.npy", [2, 0, 1, 7])  # Only the second rank sees the 7.
-
-
-def mpirun(ranks, *command):
-    """A job that hangs fails the test by its time limit."""
-    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", str(ranks)]
-    environment = os.environ | {"PYTHONPATH": str(BIN.parent / "python")}
-    return subprocess.run(
-        [*launcher, *command], capture_output=True, text=True, timeout=120, check=False, env=environment
-    )
 
 
 def python_job(script):

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "relay/printer.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "tir/printer.h"
@@ -11,7 +12,7 @@ namespace {
 
 class Names {
  public:
-  explicit Names(const Graph& graph) {
+  explicit Names(const Graph& graph) : graph_(graph) {
     for (const auto& [name, value] : named_values(graph)) values_.emplace(name, value);
   }
 
@@ -26,12 +27,17 @@ class Names {
     for (const auto& [name, value] : values_) {
       if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) found.push_back(value);
     }
-    if (found.empty())
-      fail("unknown value \"{}\": nothing that the model reads or computes has such a name", pattern);
-    return found;
+    if (!found.empty()) return found;
+    for (const Node& node : graph_.nodes) {
+      if (std::ranges::any_of(node.regions, [&](const Graph& region) { return Names(region).has(pattern); }))
+        fail("\"{}\" cannot be sharded: it is inside {}, which every device runs whole", pattern,
+             relay::describe(node));
+    }
+    fail("unknown value \"{}\": nothing that the model reads or computes has such a name", pattern);
   }
 
  private:
+  const Graph& graph_;
   std::multimap<std::string, ValueId> values_;
 };
 

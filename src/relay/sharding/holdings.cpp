@@ -16,6 +16,10 @@ Placement Holdings::home_of(Slot slot) const {
   return {propagation_.dims_of(slot), propagation_.shardings[slot].unreduced};
 }
 
+bool Holdings::is_plain_constant(Slot slot) const {
+  return slot < std::ssize(propagation_.sources) && propagation_.sources[slot] == Source::constant;
+}
+
 const std::vector<Placement>& Holdings::placements_of(Slot slot) { return held(slot).placements; }
 
 void Holdings::add(Slot slot, const tir::Shape& shape, const Placement& placement, ValueId value) {
@@ -44,7 +48,16 @@ void Holdings::settle(Slot slot, const Node& producer) {
   tensor.values.erase(tensor.values.begin());
 }
 
+void Holdings::add_whole(Slot slot, ValueId value) {
+  Held& tensor = held(slot);
+  tensor.placements.push_back(whole(tensor.shape.size()));
+  tensor.values.push_back(value);
+}
+
+bool Holdings::has_whole(Slot slot) { return std::ranges::any_of(placements_of(slot), &Placement::is_whole); }
+
 ValueId Holdings::fetch(Slot slot, const Pieces& pieces, const Axes& partial, const Purpose& purpose) {
+  if (is_plain_constant(slot)) return emitter_.slice(slot, pieces, purpose);
   Held& tensor = held(slot);
   const auto [source, route] = cheapest_route(tensor.shape, tensor.placements, pieces, partial);
   ValueId value = reshard(tensor, source, route.through, route.reshard, purpose);
@@ -66,17 +79,15 @@ ValueId Holdings::fetch(Slot slot, const Pieces& pieces, const Axes& partial, co
 }
 
 ValueId Holdings::fetch_whole(ValueId value, const Purpose& purpose) {
-  if (propagation_.sources[value] == Source::constant) return value;
   const tir::Shape shape = graph_.values[value].shape;
   return fetch(value, shard_pieces(shape, whole(shape.size()).dims), {}, purpose);
 }
 
 ValueId Holdings::assemble(ValueId value, const Purpose& purpose) {
-  if (propagation_.sources[value] == Source::constant) return value;
+  if (is_plain_constant(value)) return value;
   Held& tensor = held(value);
   const auto home = std::ranges::find(tensor.placements, propagation_.dims_of(value), &Placement::dims);
-  if (home == tensor.placements.end() || std::ranges::any_of(tensor.placements, &Placement::is_whole))
-    return fetch_whole(value, purpose);
+  if (home == tensor.placements.end() || has_whole(value)) return fetch_whole(value, purpose);
   const Placement all = whole(tensor.shape.size());
   return reshard(tensor, home - tensor.placements.begin(), all, plan_reshard(tensor.shape, *home, all),
                  purpose);

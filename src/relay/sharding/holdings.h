@@ -14,11 +14,16 @@ class Holdings {
   Emitter& emitter() { return emitter_; }
   /// Where propagation wants the tensor.
   Placement home_of(Slot slot) const;
+  /// Whether it is a value of which any device may take any piece.
+  bool is_plain_constant(Slot slot) const;
   const std::vector<Placement>& placements_of(Slot slot);
 
   void add(Slot slot, const tir::Shape& shape, const Placement& placement, ValueId value);
   /// Moves a result that has just been added to its home.
   void settle(Slot slot, const Node& producer);
+  /// Adds a value that holds all of a tensor.
+  void add_whole(Slot slot, ValueId value);
+  bool has_whole(Slot slot);
   /// A value that holds the device's pieces of a tensor, partial along those axes.
   ValueId fetch(Slot slot, const Pieces& pieces, const Axes& partial, const Purpose& purpose);
   ValueId fetch_whole(ValueId value, const Purpose& purpose);

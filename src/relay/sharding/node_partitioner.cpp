@@ -76,7 +76,7 @@ class NodePartitioner {
   /// The value behind a buffer, if it is a constant that any device may take any piece of.
   std::optional<ValueId> plain_constant(const Buffer& buffer) const {
     const auto position = index_of(node_.definition->inputs, buffer);
-    if (!position || propagation_.sources[node_.inputs[*position]] != Source::constant) return std::nullopt;
+    if (!position || !holdings_.is_plain_constant(node_.inputs[*position])) return std::nullopt;
     return node_.inputs[*position];
   }
 
@@ -116,10 +116,8 @@ class NodePartitioner {
         return tensor;
       emit({buffer});
     }
-    const std::optional<ValueId> constant = plain_constant(buffer);
-    const ValueId value = constant
-                              ? holdings_.emitter().slice(*constant, pieces, purpose_)
-                              : holdings_.fetch(slot_of_.at(buffer), pieces, carried_by(buffer), purpose_);
+    const Slot slot = plain_constant(buffer).value_or(slot_of_.at(buffer));
+    const ValueId value = holdings_.fetch(slot, pieces, carried_by(buffer), purpose_);
     const size_t position = index_of(node_.definition->inputs, buffer).value_or(SIZE_MAX);
     for (const Read& read : reads_) {
       if (read.position == position && read.value == value) return read.placeholder;

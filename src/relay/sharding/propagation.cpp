@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "relay/sharding/annotations.h"
+#include "relay/sharding/procedures.h"
 #include "support/containers.h"
 
 namespace heddle::relay::sharding {
@@ -25,6 +26,11 @@ void copy_constraints_back(const Graph& graph, std::map<ValueId, Sharding>& shar
     if (all.size() == 1 && std::ranges::none_of(all[0].dims, &DimSharding::is_open))
       shardings.emplace(input, all[0]);
   }
+}
+
+bool is_undecided(const Sharding& sharding) {
+  return std::ranges::all_of(sharding.dims,
+                             [](const DimSharding& dim) { return dim.is_open && dim.axes.empty(); });
 }
 
 std::vector<std::vector<ValueId>> fuse_groups(const std::vector<std::vector<ValueId>>& groups,
@@ -81,18 +87,30 @@ class NetworkBuilder {
     }
   }
 
+  Slot slot_for_use(ValueId input) {
+    const bool is_cloned = sources_[input] == Source::constant && network_.uses[input] > 0;
+    return is_cloned ? add_slot(graph_.values[input].shape.size()) : input;
+  }
+
   NodeSlots add_node(const Node& node) {
-    if (!is_computed(node)) {
+    if (is_computed(node)) return add_stages(node);
+    const size_t row_axes = node.as<Kernel>() ? count_row_axes(*node.definition) : 0;
+    if (row_axes == 0) {
       for (const ValueId input : node.inputs) ++network_.uses[input];
       return {};
     }
     const tir::Func& func = *node.definition;
+    const auto operands = map_to_vector(node.inputs, [&](ValueId input) { return slot_for_use(input); });
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      add_operation(StageKind::other,
+                    {row_rule(func.inputs, func.outputs[i], row_axes), operands, {node.outputs[i]}});
+    return {.row_axes = row_axes};
+  }
+
+  NodeSlots add_stages(const Node& node) {
+    const tir::Func& func = *node.definition;
     std::unordered_map<tir::Buffer, Slot> slots;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const ValueId input = node.inputs[i];
-      const bool is_cloned = sources_[input] == Source::constant && network_.uses[input] > 0;
-      slots[func.inputs[i]] = is_cloned ? add_slot(func.inputs[i].rank()) : input;
-    }
+    for (size_t i = 0; i < node.inputs.size(); ++i) slots[func.inputs[i]] = slot_for_use(node.inputs[i]);
     for (size_t i = 0; i < node.outputs.size(); ++i) slots[func.outputs[i]] = node.outputs[i];
 
     NodeSlots result{find_stages(func)};
@@ -141,6 +159,11 @@ class NetworkBuilder {
     std::vector<Sharding> annotations;
     for (const Slot member : members) {
       if (annotated_.contains(member)) push_unique(annotations, annotated_[member]);
+    }
+    if (!annotations.empty() && std::ranges::all_of(annotations, is_undecided)) {
+      annotations.resize(1);
+    } else {
+      std::erase_if(annotations, is_undecided);
     }
     for (Slot& member : members) {
       if (annotations.size() == 1) network_.shardings[member] = annotations[0];

@@ -13,15 +13,17 @@ struct StageSlots {
 };
 
 struct NodeSlots {
-  Stages stages;  ///< None if the node is not index math, and so has no rule.
+  Stages stages;  ///< None unless the node is index math.
   std::vector<StageSlots> slots;
+  size_t row_axes = 0;  ///< Of a procedure.
+
+  bool has_rule() const { return !slots.empty() || row_axes > 0; }
 };
 
 /// Where a value comes from.
 enum class Source : uint8_t {
   data,
-  annotated_constant,  ///< A constant that is annotated or grouped, or is computed from constants and such a
-                       ///< one.
+  annotated_constant,  ///< An annotated or grouped constant, or a constant that is computed from one.
   constant,            ///< Any other. Each of its uses has a sharding of its own, so it does not couple them.
 };
 

@@ -206,6 +206,16 @@ Rule elementwise_rule(const tir::Shape& shape, size_t operands) {
   return rule;
 }
 
+Rule row_rule(const std::vector<tir::Buffer>& operands, const tir::Buffer& result, size_t row_axes) {
+  Rule rule = elementwise_rule(result.shape(), operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    rule.operands[i].resize(row_axes);
+    rule.operands[i].resize(operands[i].rank());
+    add_private_factors(rule, rule.operands[i], operands[i].shape());
+  }
+  return rule;
+}
+
 Projection project(const Rule& rule, const TensorFactors& tensor, const std::vector<Axes>& dims) {
   Projection projection{std::vector<Axes>(rule.factors.size()), dims};
   for (size_t dim = 0; dim < dims.size(); ++dim) {

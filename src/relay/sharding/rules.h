@@ -24,6 +24,8 @@ struct Rule {
 Rule derive_rule(const Stage& stage);
 /// One factor for each dimension, which all the tensors share.
 Rule elementwise_rule(const tir::Shape& shape, size_t operands);
+/// The tensors share their first `row_axes` dimensions, and no others.
+Rule row_rule(const std::vector<tir::Buffer>& operands, const tir::Buffer& result, size_t row_axes);
 
 /// The axes of a tensor's dimensions, as axes of factors.
 struct Projection {

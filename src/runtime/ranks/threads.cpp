@@ -13,8 +13,8 @@ namespace {
 struct Meeting {
   std::mutex mutex;
   std::condition_variable changed;
-  std::map<std::pair<int, int>, std::span<const std::byte>>
-      offers;  ///< By sender and receiver, until they are taken.
+  /// By sender and receiver, until they are taken.
+  std::map<std::pair<int, int>, std::span<const std::byte>> offers;
   std::exception_ptr failure;
 };
 
