@@ -118,6 +118,23 @@ TEST(CpuRules, KeepMatmulsRight) {
   });
 }
 
+TEST(CpuRules, KeepTheLongSumsOfWeightGradientsRight) {
+  check_property(30, [] {
+    Chain chain;
+    const int rows = pick<int>({3, 17});
+    const int columns = pick<int>({5, 17});
+    const std::vector<Axis> summed{tir::make_axis("n", pick(1, 3)),
+                                   tir::make_axis("t", pick(5, 12) * (rows < 9 ? 4 : 1))};
+    const Tensor x = chain.input({summed[0].extent, summed[1].extent + 1, rows});
+    const Tensor data = pick(0, 1) == 0 ? x : x * x;
+    const Tensor dy = chain.input({summed[0].extent, summed[1].extent, columns});
+    check_default_schedule(chain.finish(
+        reduce("gradient", {columns, rows, 2}, summed, tir::sum_of(DType::f32), [&](const Indices& i) {
+          return data(summed[0].var, summed[1].var + i[2], i[1]) * dy(summed[0].var, summed[1].var, i[0]);
+        })));
+  });
+}
+
 TEST(CpuRules, KeepConvolutionsAndPoolsRight) {
   check_property(120, [] {
     Chain chain;

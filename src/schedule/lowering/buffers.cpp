@@ -108,6 +108,18 @@ Allocate& allocate_around(Body& scope, const Buffer& buffer, const Region& regio
   return *scope.emplace_back(std::move(allocate)).as<Allocate>();
 }
 
+/// Ragged vectors that overlap the next row would keep a tile out of registers.
+void pad_rows_to_vectors(Region& region, const std::vector<Use>& uses) {
+  if (region.size() < 2 || !region.back().extent.as_int()) return;
+  int64_t lanes = 1;
+  for (const Use& use : uses) {
+    const auto vector = find_axis(use.loops, LoopKind::vectorized);
+    if (!vector || !is_index(use.indices.back()) || stride_of(use.indices.back(), vector->var) != 1) return;
+    lanes = std::max(lanes, vector->extent.int_value());
+  }
+  region.back().extent = simplify(ceil_div(region.back().extent, lanes) * lanes);
+}
+
 void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& uses) {
   const std::vector<For*> outer = loops_around(uses);
   const auto inner_loops = [&](const Use& use) { return std::span(use.loops).subspan(outer.size()); };
@@ -129,8 +141,9 @@ void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& u
     }
   }
 
-  Allocate& allocate = allocate_around(outer.empty() ? func.body : outer.back()->body, buffer,
-                                       touched_region(buffer, accesses, known),
+  Region region = touched_region(buffer, accesses, known);
+  if (!is_shared) pad_rows_to_vectors(region, uses);
+  Allocate& allocate = allocate_around(outer.empty() ? func.body : outer.back()->body, buffer, region,
                                        is_shared ? find_axis(outer, LoopKind::thread_y) : std::nullopt);
   if (is_shared) allocate.shared_offset = 0;
 }

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "support/containers.h"
+#include "support/dtype.h"
 #include "tir/rewrite.h"
 #include "topi/rules/stages.h"
 
@@ -32,6 +33,34 @@ void choose_layout(const RuleContext& context, const Block& block) {
   }
 }
 
+/// A transposed operand has its rows side by side, so each step of the sum would touch a distant cache line.
+/// Cut into strips of one vector of rows, it is read in order.
+void cut_data_into_strips(const RuleContext& context, const Block& block) {
+  Schedule& s = context.s;
+  const auto match = match_contraction(block);
+  if (!match || match->data->buffer == match->weights->buffer) return;
+  const Buffer& data = match->data->buffer;
+  const int64_t lanes = context.lanes(block);
+  const int64_t row_count = data.rank() < 2 ? 0 : data.shape().back().as_int().value_or(0);
+  const Iter& column = *std::ranges::find(block.iters, match->column, &Iter::var);
+  const int64_t worth_a_copy = 4 * lanes;
+  if (row_count < worth_a_copy || !contains(match->rows, match->data->operands.back()) ||
+      typical_size(column.extent) < worth_a_copy ||
+      typical_size(data.shape()) * static_cast<int64_t>(size_of(data.dtype())) <= context.target.l2_bytes / 4)
+    return;
+
+  const auto producer = writer_of(s, data);
+  if (producer && (s.block(*producer).combiner || writes_output(s, s.block(*producer)) ||
+                   readers_of(s, *producer).size() > 1))
+    return;
+  s.transform_layout(producer ? data.name() : s.cache_read(block.name, data.name()),
+                     make_index_map(data.rank(), [&](Indices i) {
+                       i.insert(i.begin(), floor_div(i.back(), lanes));
+                       i.back() = floor_mod(i.back(), lanes);
+                       return i;
+                     }));
+}
+
 }  // namespace
 
 void make_innermost(Schedule& s, const Expr& access, const Var& iterator) {
@@ -45,6 +74,8 @@ void make_innermost(Schedule& s, const Expr& access, const Var& iterator) {
 
 void choose_layouts(const RuleContext& context) {
   for (const std::string& name : block_names(context.s)) choose_layout(context, Block(context.s.block(name)));
+  for (const std::string& name : block_names(context.s))
+    cut_data_into_strips(context, Block(context.s.block(name)));
 }
 
 }  // namespace heddle::topi

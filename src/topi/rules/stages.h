@@ -40,9 +40,14 @@ std::vector<std::string> row_producers(const Schedule& s, const std::string& las
 
 /// Inlines each elementwise stage unless that would repeat work or slow an inner loop.
 void inline_stages(const RuleContext& context);
+/// Whether a reduction keeps a tile of results in registers, rather than vectorizing along its own sum.
+bool is_tiled(const RuleContext& context, const tir::Block& block);
+/// Splits a sum that is too long for one accumulator, or for the cache, into partial sums.
+void sum_in_chunks(const RuleContext& context, const std::string& block);
 /// Stores a buffer with the axis that `iterator` indexes last, unless that is contiguous already.
 void make_innermost(Schedule& s, const tir::Expr& access, const tir::Var& iterator);
-/// Stores each stage's result with the axis innermost along which the stage will be vectorized.
+/// Stores each stage's result with the axis innermost along which the stage will be vectorized, and the
+/// data of a contraction so that its sum walks through neighbouring cache lines.
 void choose_layouts(const RuleContext& context);
 
 /// Schedules `anchor` in register tiles. `follower` consumes each tile as it is finished.
