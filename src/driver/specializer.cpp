@@ -7,6 +7,7 @@
 #include "relay/state.h"
 #include "runtime/file.h"
 #include "support/containers.h"
+#include "support/copy.h"
 #include "support/error.h"
 
 namespace heddle::driver {
@@ -28,12 +29,6 @@ std::vector<ValueInfo> describe_outputs(const Source& source, const ShapeBinding
     outputs.push_back({output.name, value.dtype, std::vector<Dim>(value.shape.size(), std::string())});
   }
   return outputs;
-}
-
-Array copy_of(const Array& array) {
-  Array copy(array.dtype(), array.shape());
-  std::ranges::copy(runtime::bytes_of(array), static_cast<char*>(copy.data()));
-  return copy;
 }
 
 std::string in_quotes(const std::string& name) { return '"' + name + '"'; }

@@ -1,6 +1,7 @@
 #include "driver/weights.h"
 
 #include "support/containers.h"
+#include "support/copy.h"
 #include "tir/printer.h"
 
 namespace heddle::driver {
@@ -43,9 +44,12 @@ Location Weights::use(const relay::Value& value, const tir::Layout& layout) {
 }
 
 Location Weights::store(const relay::Value& value, const tir::Layout& layout) {
+  // Even a weight that needs no packing is copied, since it may be mapped from a file that is later
+  // rewritten.
   const auto pack = [&](const Array& array) {
     program_.weights.push_back(
-        layout.empty() ? array : evaluate_(tir::make_packing(value.dtype, value.shape, layout), {array})[0]);
+        layout.empty() ? copy_of(array)
+                       : evaluate_(tir::make_packing(value.dtype, value.shape, layout), {array})[0]);
     return std::ssize(program_.weights) - 1;
   };
   if (value.shards.empty()) return {Space::weight, pack(*value.constant)};

@@ -44,19 +44,6 @@ std::map<std::string, relay::Attribute> printable_attributes(const FileNode& nod
   return attributes;
 }
 
-void require_within_limits(const Tensor& tensor) {
-  double elements = 1;
-  for (const Expr& extent : tensor.shape()) {
-    const int64_t size = extent.as_int().value_or(1);
-    if (size < 0) fail("the result's size overflows: {}", topi::shape_text(tensor.shape()));
-    elements *= static_cast<double>(std::max<int64_t>(size, 1));
-  }
-  if (tensor.rank() > most_axes)
-    fail("the result has {} axes, and the limit is {}", tensor.rank(), most_axes);
-  if (elements > topi::most_elements)
-    fail("the result is {}, and the limit is 2^48 elements", tir::type_text(tensor.dtype(), tensor.shape()));
-}
-
 }  // namespace
 
 Call::Call(Translator& translator, const FileNode& node)
@@ -169,7 +156,7 @@ Tensor Call::emit(const std::string& op, const Tensor& tensor) {
 }
 
 std::vector<Tensor> Call::emit(const tir::Func& procedure, const std::vector<Tensor>& inputs) {
-  std::ranges::for_each(procedure.outputs, require_within_limits);
+  for (const Tensor& result : procedure.outputs) require_within_limits("the result", result);
   tir::Func func = procedure;
   func.dims = find_dims(func);
   relay::Node node{.op = func.name,
@@ -231,7 +218,7 @@ relay::ValueId Call::value_of(const Tensor& tensor) {
 }
 
 relay::ValueId Call::add_value(relay::Node node, const Tensor& tensor) {
-  require_within_limits(tensor);
+  require_within_limits("the result", tensor);
   relay::Graph& graph = translator_.graph();
   // With no elements there is nothing to compute, and no later step meets an empty loop nest.
   if (const auto sizes = constant_sizes(tensor.shape()); sizes && topi::is_empty(tensor.shape()))

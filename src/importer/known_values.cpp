@@ -3,6 +3,7 @@
 #include <set>
 
 #include "importer/context.h"
+#include "importer/limits.h"
 #include "relay/printer.h"
 #include "support/containers.h"
 #include "tir/analyzer.h"
@@ -49,9 +50,13 @@ class BlockRunner {
       for (int64_t term = 0; block.combiner && term < terms; ++term) {
         move_to(reduced, term);
         tuple = (*block.combiner)(tuple, values(block));
+        require_modest_formula("its result", tuple[0]);
       }
-      for (size_t i = 0; i < tuple.size(); ++i)
-        results_[block.assignments[i].target->buffer].push_back(integer_form(tuple[i]));
+      for (size_t i = 0; i < tuple.size(); ++i) {
+        const Expr element = integer_form(tuple[i]);
+        require_modest_formula("its result", element);
+        results_[block.assignments[i].target->buffer].push_back(element);
+      }
     }
   }
 

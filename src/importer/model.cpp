@@ -1,6 +1,9 @@
 #include "importer/model.h"
 
+#include <set>
+
 #include "importer/dimensions.h"
+#include "importer/limits.h"
 #include "importer/structure.h"
 #include "importer/translator.h"
 #include "relay/builder.h"
@@ -21,15 +24,19 @@ std::shared_ptr<const Model::Contents> checked(File file) {
   FileGraph graph = inline_functions(std::move(file));
   require_supported_operators(graph);
   sort_nodes(graph);
+  std::set<std::string> listed;
+  std::erase_if(graph.outputs,
+                [&](const DeclaredValue& output) { return !listed.insert(output.name).second; });
   if (graph.outputs.empty()) fail("the model has no outputs");
   return std::make_shared<const Model::Contents>(Model::Contents{std::move(graph)});
 }
 
 template <class Value>
 void require_inputs_exist(const std::map<std::string, Value>& given, const FileGraph& graph) {
-  const std::vector<std::string> names = map_to_vector(graph.inputs, &DeclaredValue::name);
+  std::set<std::string> names;
+  for (const DeclaredValue& input : graph.inputs) names.insert(input.name);
   for (const auto& [name, value] : given) {
-    if (contains(names, name)) continue;
+    if (names.contains(name)) continue;
     fail("the model has no input \"{}\"; its inputs are {}", name,
          join(names, [](const std::string& input) { return '"' + input + '"'; }));
   }
@@ -38,6 +45,7 @@ void require_inputs_exist(const std::map<std::string, Value>& given, const FileG
 /// Adds an input, and gives the value that nodes read in its place.
 relay::ValueId add_input(relay::Graph& graph, const DeclaredValue& input, const tir::Shape& shape,
                          const ImportOptions& options) {
+  require_within_limits(fmt::format("input \"{}\"", input.name), {input.name, input.dtype, shape});
   const relay::ValueId id = relay::add_input(graph, input.name, input.dtype, shape);
   const auto given = options.values.find(input.name);
   if (given == options.values.end()) return id;

@@ -4,6 +4,7 @@
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <onnx/onnx_pb.h>
 
+#include <array>
 #include <bit>
 #include <climits>
 #include <cstring>
@@ -11,7 +12,9 @@
 #include "importer/context.h"
 #include "importer/file.h"
 #include "importer/limits.h"
+#include "importer/sparse.h"
 #include "importer/storage.h"
+#include "importer/utf8.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 
@@ -28,6 +31,7 @@ constexpr int function_overload_field = 13;
 
 /// A subgraph is three messages deep. This lets one that is nested too far be told from a damaged file.
 constexpr int most_message_depth = 8 * most_nesting;
+constexpr int most_plausible_ir_version = 99;
 
 /// The serialized values of a field, whether or not the library knows it.
 std::vector<std::string> bytes_of_field(const google::protobuf::Message& message, int number) {
@@ -51,9 +55,9 @@ std::string module_of(const onnx::NodeProto& node) {
   for (const std::string& serialized : bytes_of_field(node, node_metadata_field)) {
     onnx::StringStringEntryProto entry;
     if (entry.ParseFromString(serialized) && entry.key() == "pkg.torch.onnx.name_scopes")
-      return module_in_scopes(entry.value());
+      return module_in_scopes(as_utf8(entry.value()));
   }
-  return module_in_name(node.name());
+  return module_in_name(as_utf8(node.name()));
 }
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -111,16 +115,20 @@ Array with_plain_booleans(const Array& array) {
   return plain;
 }
 
+constexpr auto unknown_sizes = std::to_array<std::string_view>({"?", "None", "-1"});
+
 std::vector<DeclaredDim> read_shape(const onnx::TensorShapeProto& shape) {
   return map_to_vector(shape.dim(), [](const onnx::TensorShapeProto::Dimension& dim) {
     // Some exporters write -1 for a dimension that is open.
     if (dim.has_dim_value() && dim.dim_value() >= 0) return DeclaredDim{.size = dim.dim_value()};
-    return DeclaredDim{.name = dim.dim_param()};
+    // Others give every open dimension the same placeholder, which does not mean that they are equal.
+    if (contains(unknown_sizes, dim.dim_param())) return DeclaredDim();
+    return DeclaredDim{.name = as_utf8(dim.dim_param())};
   });
 }
 
 DeclaredValue read_declaration(const onnx::ValueInfoProto& info, bool needs_type) {
-  DeclaredValue value{.name = info.name()};
+  DeclaredValue value{.name = as_utf8(info.name())};
   // An optional input is one that must be given.
   const onnx::TypeProto& kind =
       info.type().has_optional_type() ? info.type().optional_type().elem_type() : info.type();
@@ -129,6 +137,19 @@ DeclaredValue read_declaration(const onnx::ValueInfoProto& info, bool needs_type
   if (needs_type || type.elem_type() != 0) value.dtype = dtype_of_onnx(type.elem_type());
   if (type.has_shape()) value.shape = read_shape(type.shape());
   return value;
+}
+
+/// Early exporters leave the type out.
+onnx::AttributeProto::AttributeType type_of(const onnx::AttributeProto& proto) {
+  using Proto = onnx::AttributeProto;
+  if (proto.type() != Proto::UNDEFINED) return proto.type();
+  if (proto.has_i()) return Proto::INT;
+  if (proto.has_f()) return Proto::FLOAT;
+  if (proto.has_s()) return Proto::STRING;
+  if (proto.has_t()) return Proto::TENSOR;
+  if (proto.has_g()) return Proto::GRAPH;
+  if (proto.floats_size() > 0) return Proto::FLOATS;
+  return proto.strings_size() > 0 ? Proto::STRINGS : Proto::INTS;
 }
 
 class Reader {
@@ -154,14 +175,16 @@ class Reader {
   FileGraph read(onnx::GraphProto& proto) {
     FileGraph graph;
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      graph.initializers[tensor.name()] =
+      graph.initializers[as_utf8(tensor.name())] =
           with_context(fmt::format("initializer \"{}\"", tensor.name()), [&] { return read(tensor); });
     }
-    if (proto.sparse_initializer_size() > 0)
-      fail("initializer \"{}\" is sparse, which is not supported",
-           proto.sparse_initializer(0).values().name());
+    for (onnx::SparseTensorProto& tensor : *proto.mutable_sparse_initializer()) {
+      const std::string name = as_utf8(tensor.values().name());
+      graph.initializers[name] =
+          with_context(fmt::format("initializer \"{}\"", name), [&] { return read(tensor); });
+    }
     for (const onnx::ValueInfoProto& input : proto.input()) {
-      if (graph.initializers.contains(input.name())) continue;
+      if (graph.initializers.contains(as_utf8(input.name()))) continue;
       graph.inputs.push_back(with_context(fmt::format("input \"{}\"", input.name()),
                                           [&] { return read_declaration(input, depth_ == 0); }));
     }
@@ -174,7 +197,7 @@ class Reader {
   }
 
   FileFunction read(onnx::FunctionProto& proto) {
-    FileFunction function{to_vector<std::string>(proto.input()), to_vector<std::string>(proto.output())};
+    FileFunction function{map_to_vector(proto.input(), as_utf8), map_to_vector(proto.output(), as_utf8)};
     for (const std::string& serialized : bytes_of_field(proto, function_defaults_field)) {
       onnx::AttributeProto attribute;
       if (!attribute.ParseFromString(serialized)) fail("the default of an attribute is damaged");
@@ -186,28 +209,31 @@ class Reader {
 
   FileNode read(onnx::NodeProto& proto) {
     FileNode node{
-        .name = proto.name(),
+        .name = as_utf8(proto.name()),
         .op = qualified_name(proto.domain(), proto.op_type(), bytes_of_field(proto, node_overload_field)),
         .opset = opset_,
-        .inputs = to_vector<std::string>(proto.input()),
-        .outputs = to_vector<std::string>(proto.output()),
+        .inputs = map_to_vector(proto.input(), as_utf8),
+        .outputs = map_to_vector(proto.output(), as_utf8),
         .module = module_of(proto)};
     with_context(describe(node), [&] {
       if (opset_ == 0 && is_default_domain(proto.domain()))
         fail("the model does not say which opset it uses");
-      for (onnx::AttributeProto& attribute : *proto.mutable_attribute())
-        node.attributes[attribute.name()] = read(attribute);
+      for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+        if (!node.attributes.try_emplace(attribute.name(), read(attribute)).second)
+          fail("attribute {} is given twice", attribute.name());
+      }
     });
     return node;
   }
 
   FileAttribute read(onnx::AttributeProto& proto) {
     if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name()};
-    switch (proto.type()) {
+    switch (type_of(proto)) {
       case onnx::AttributeProto::INT: return int64_t{proto.i()};
       case onnx::AttributeProto::FLOAT: return double{proto.f()};
       case onnx::AttributeProto::STRING: return proto.s();
       case onnx::AttributeProto::TENSOR: return read(*proto.mutable_t());
+      case onnx::AttributeProto::SPARSE_TENSOR: return read(*proto.mutable_sparse_tensor());
       case onnx::AttributeProto::INTS: return to_vector<int64_t>(proto.ints());
       case onnx::AttributeProto::FLOATS: return to_vector<double>(proto.floats());
       case onnx::AttributeProto::STRINGS: return to_vector<std::string>(proto.strings());
@@ -222,6 +248,11 @@ class Reader {
   }
 
   Array read(onnx::TensorProto& proto) const { return with_plain_booleans(read_elements(proto)); }
+
+  Array read(onnx::SparseTensorProto& proto) const {
+    return to_dense(to_vector<int64_t>(proto.dims()), read(*proto.mutable_values()),
+                    read(*proto.mutable_indices()));
+  }
 
   Array read_elements(onnx::TensorProto& proto) const {
     const DType dtype = dtype_of_onnx(proto.data_type());
@@ -250,15 +281,41 @@ class Reader {
   int depth_ = 0;  ///< Of subgraphs, whose inputs need no declared type.
 };
 
+/// Files that get mistaken for models.
+void refuse_other_formats(const std::string& what, std::string_view start) {
+  struct Format {
+    size_t offset;
+    std::string_view signature;
+    std::string_view name;
+  };
+  static constexpr auto formats = std::to_array<Format>({
+      {0, "\x89HEDDLE", "a module that is already compiled"},
+      {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint"},
+      {0, "\x1f\x8b", "compressed with gzip"},
+      {0, "<!", "a web page"},
+      {0, "<html", "a web page"},
+      {0, "\x93NUMPY", "a NumPy array"},
+      {0, "GGUF", "in GGUF format"},
+      {4, "ORTM", "in ONNX Runtime's own format"},
+      {4, "TFL3", "a TensorFlow Lite model"},
+      {4, std::string_view("\0\0\0\0{\"", 6), "in safetensors format"},
+  });
+  for (const auto& [offset, signature, name] : formats) {
+    if (start.substr(std::min(offset, start.size())).starts_with(signature))
+      fail("{} is not an ONNX model: it is {}", what, name);
+  }
+}
+
 /// `what` names the model in errors.
 void parse_model(onnx::ModelProto& model, const std::string& what, int64_t size,
                  google::protobuf::io::ZeroCopyInputStream&& bytes) {
   if (size == 0) fail("{} is empty", what);
-  if (size > INT_MAX) fail("{} is over 2 GB, which ONNX allows only with external data", what);
+  if (size > INT_MAX) fail("{} is not an ONNX model: one over 2 GB keeps its weights as external data", what);
   google::protobuf::io::CodedInputStream stream(&bytes);
   stream.SetRecursionLimit(most_message_depth);
   const bool is_whole = model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
-  if (!is_whole && model.ir_version() > 0 && model.has_graph()) fail("{} is truncated or damaged", what);
+  const bool starts_as_a_model = model.ir_version() > 0 && model.ir_version() <= most_plausible_ir_version;
+  if (!is_whole && starts_as_a_model) fail("{} is truncated or damaged", what);
   if (!is_whole || !model.has_graph()) fail("{} is not an ONNX model", what);
 }
 
@@ -266,9 +323,10 @@ void parse_model(onnx::ModelProto& model, const std::string& what, int64_t size,
 
 File read_file(const std::filesystem::path& path) {
   const InputFile file(path);
+  const std::string what = fmt::format("\"{}\"", path.string());
+  refuse_other_formats(what, file.start());
   onnx::ModelProto model;
-  parse_model(model, fmt::format("\"{}\"", path.string()), file.size(),
-              google::protobuf::io::FileInputStream(file.descriptor()));
+  parse_model(model, what, file.size(), google::protobuf::io::FileInputStream(file.descriptor()));
   return Reader(path).read(model);
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "relay/builder.h"
+#include "relay/wide.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
@@ -19,6 +20,8 @@ namespace {
 
 /// Bounds the time that one kernel takes to compile.
 constexpr size_t max_group_size = 48;
+/// Likewise, over all its nodes. Only those with very many inputs meet this before `max_group_size`.
+constexpr size_t max_group_reads = 2 * most_kernel_inputs;
 
 enum class Kind : uint8_t {
   view,         ///< One load, at indices that do not depend on data.
@@ -160,7 +163,7 @@ class Fuser {
     std::set<size_t> waiting = users_[result_of(anchor)];
     while (!waiting.empty() && !escapes_[result_of(nodes.back())] && nodes.size() < max_group_size / 2) {
       const size_t next = waiting.extract(waiting.begin()).value();
-      const auto position = is_elementwise(next) && groups_of_[next].empty()
+      const auto position = is_elementwise(next) && groups_of_[next].empty() && has_room(nodes, next)
                                 ? position_of(next, positions, known)
                                 : std::nullopt;
       if (!position) break;
@@ -205,6 +208,12 @@ class Fuser {
     return rows;
   }
 
+  bool has_room(const std::vector<size_t>& members, size_t node) const {
+    size_t reads = graph_.nodes[node].inputs.size();
+    for (const size_t member : members) reads += graph_.nodes[member].inputs.size();
+    return members.size() < max_group_size && reads <= max_group_reads;
+  }
+
   bool needs_all_of(const Group& group, ValueId value) const {
     const std::set<size_t, std::greater<>> members(group.nodes.begin(), group.nodes.end());
     std::set<ValueId> needed{result_of(*members.begin())};
@@ -218,7 +227,7 @@ class Fuser {
   }
 
   bool accepts(const Group& group, size_t node, const topi::AxisTrace& trace) const {
-    if (group.nodes.size() >= max_group_size || infos_[group.nodes[0]].kind == Kind::alone) return false;
+    if (!has_room(group.nodes, node) || infos_[group.nodes[0]].kind == Kind::alone) return false;
     const NodeInfo& info = infos_[node];
     // A bad index fails the run with or without fusion, so none may be skipped.
     if (info.kind != Kind::view && std::ranges::any_of(graph_.nodes[node].origins, &Origin::checks_indices) &&

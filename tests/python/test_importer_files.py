@@ -19,18 +19,28 @@ SERIALIZED = parse(AFFINE).SerializeToString()
     [
         (b"", "is empty"),
         (SERIALIZED[: len(SERIALIZED) // 2], "is truncated or damaged"),
-        (b"<!DOCTYPE html><html>Not found</html>", "is not an ONNX model"),
-        (b"PK\x03\x04" + bytes(99), "is not an ONNX model"),
+        (b"Not found\n", "is not an ONNX model"),
+        (b"<!DOCTYPE html><html>Not found</html>", "is not an ONNX model: it is a web page"),
+        (b"PK\x03\x04" + bytes(99), "is not an ONNX model: it is a zip archive"),
+        (b'\x09\0\0\0\0\0\0\0{"w": {}}', "is not an ONNX model: it is in safetensors format"),
         (onnx.ModelProto(ir_version=9).SerializeToString(), "is not an ONNX model"),
         (LFS_POINTER, "is a Git LFS pointer"),
     ],
-    ids=["empty", "truncated", "html", "zip", "no graph", "pointer"],
+    ids=["empty", "truncated", "text", "html", "zip", "safetensors", "no graph", "pointer"],
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, contents, message):
     path = tmp_path / "bad modèle.onnx"
     path.write_bytes(contents)
     with pytest.raises(heddle.Error, match=f'bad modèle.onnx" {message}'):
         heddle.from_onnx(path)
+
+
+def test_a_file_cut_anywhere_is_refused(tmp_path):
+    path = tmp_path / "cut.onnx"
+    for length in range(3, len(SERIALIZED)):
+        path.write_bytes(SERIALIZED[:length])
+        with pytest.raises(heddle.Error, match=r"is truncated or damaged|does not say which opset"):
+            heddle.from_onnx(path)
 
 
 def test_a_path_must_name_a_file(tmp_path):
@@ -87,6 +97,62 @@ def test_a_bad_initializer_is_named(fields, message):
         heddle.from_onnx(with_initializer(tensor))
 
 
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_reads_sparse_weights_and_constants(indices):
+    values = numpy_helper.from_array(np.float32([7, 8]), "w")
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64(indices)), [2, 3])
+    model = parse("g () => (y) { c = Constant() y = Add(w, c) }")
+    model.graph.sparse_initializer.append(sparse)
+    model.graph.node[0].attribute.append(helper.make_attribute("sparse_value", sparse))
+    assert heddle.compile(model).run({})["y"].tolist() == [[0, 14, 0], [0, 0, 16]]
+
+    for dims, message in [([2, 2], "index . is out of range"), ([2**20, 2**20], "the limit is 2 GiB")]:
+        model.graph.sparse_initializer[0].dims[:] = dims
+        with pytest.raises(heddle.Error, match=f'initializer "w": .*{message}'):
+            heddle.from_onnx(model)
+
+
+def test_an_attribute_needs_no_type_but_comes_only_once():
+    case = Case("AveragePool", real(1, 2, 7), kernel_shape=[3], auto_pad="SAME_UPPER", count_include_pad=1)
+    model = case.model()
+    attributes = model.graph.node[0].attribute
+    for attribute in attributes:
+        attribute.ClearField("type")
+    assert_same([heddle.compile(model).run(case.inputs)["y0"]], case.expected())
+    attributes.append(attributes[0])
+    with pytest.raises(heddle.Error, match='AveragePool "node": attribute auto_pad is given twice'):
+        heddle.from_onnx(model)
+
+
+def named(name):
+    """Gives the name, with a suffix, to an input, a dimension, a weight, a node and an output."""
+    x = helper.make_tensor_value_info(name, TensorProto.FLOAT, [f"{name}n", 3])
+    weight = numpy_helper.from_array(np.float32([1, 2, 3]), f"{name}w")
+    node = helper.make_node("Mul", [name, weight.name], [f"{name}y"], name)
+    graph = helper.make_graph([node], "", [x], [onnx.ValueInfoProto(name=f"{name}y")], [weight])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("ai.onnx", 20)])
+
+
+def assert_answers_to(name, model, folder, target="cpu"):
+    heddle.compile(model, target, dims={f"{name}n": (1, 4)}).save(folder / "m")
+    module = heddle.load(folder / "m")
+    outputs = module.run({name: np.ones((2, 3), np.float32)}, "cpu" if target == "cpu" else "emulator")
+    assert outputs[f"{name}y"].tolist() == [[1, 2, 3]] * 2
+    assert module.inputs[0].shape == (f"{name}n", 3)
+    assert module.report()["kernels"][0]["nodes"] == [name]
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda:sm_90", "rocm:gfx942"])
+@pytest.mark.parametrize("name", ["0", "i", "onnx::é/層.0 {}%s", '*/ "\\\n', "long" * 5000], ids=len)
+def test_any_text_is_a_name(tmp_path, name, target):
+    assert_answers_to(name, named(name), tmp_path, target)
+
+
+def test_a_name_that_is_not_utf8_is_escaped(tmp_path):
+    path = write(tmp_path / "latin.onnx", named("caf#").SerializeToString().replace(b"caf#", b"ca\0\xe9"))
+    assert_answers_to(r"ca\x00\xe9", path, tmp_path)
+
+
 # Large enough to be mapped.
 WEIGHTS = real(300, 301)
 
@@ -112,6 +178,13 @@ def assert_loads_the_weights(path):
 def test_reads_external_data_at_any_offset(tmp_path, offset):
     write(tmp_path / "data" / "weights", bytes(offset) + WEIGHTS.tobytes())
     assert_loads_the_weights(write(tmp_path / "model.onnx", external_model("data/weights", offset)))
+
+
+def test_a_module_outlasts_the_data_that_it_was_compiled_from(tmp_path):
+    write(tmp_path / "weights", WEIGHTS.tobytes())
+    module = heddle.compile(write(tmp_path / "model.onnx", external_model("weights")))
+    write(tmp_path / "weights", bytes(WEIGHTS.nbytes))
+    np.testing.assert_array_equal(module.run({})["y0"], WEIGHTS)
 
 
 def test_reads_a_hub_cache_where_every_file_is_a_link(tmp_path):

@@ -37,6 +37,29 @@ def test_an_initializer_that_is_also_an_input_need_not_be_given(x, y):
     np.testing.assert_array_equal(heddle.compile(model).run({"x": x})["y"], y)
 
 
+def test_an_output_may_be_an_input_a_weight_or_listed_twice(x):
+    model = parse("g (float[2, 3] x, bool unused) => (y, x, w, y) <float[1] w = {5}> { y = Neg(x) }")
+    module = heddle.compile(model)
+    assert [output.name for output in module.outputs] == ["y", "x", "w"]
+    outputs = module.run({"x": x, "unused": np.array(True)})
+    assert_same(list(outputs.values()), [-x, x, np.float32([5])])
+    assert not np.shares_memory(outputs["x"], x)
+
+
+def test_declared_shapes_of_results_may_be_wrong(x, y):
+    model = parse(AFFINE.replace("float[2, 2] y", "float[7] y"))
+    model.graph.value_info.append(helper.make_tensor_value_info("product", onnx.TensorProto.INT8, [1]))
+    np.testing.assert_array_equal(heddle.compile(model).run({"x": x})["y"], y)
+
+
+@pytest.mark.parametrize("shape", [None, [None, None], [-1, 3], ["?", "?"], ["", ""]], ids=str)
+def test_an_input_needs_no_declared_shape(shape, x, y):
+    model = parse(AFFINE)
+    model.graph.input[0].type.CopyFrom(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, shape))
+    np.testing.assert_array_equal(heddle.compile(model).run({"x": x})["y"], y)
+    np.testing.assert_array_equal(heddle.compile(model, shapes={"x": (2, 3)}).run({"x": x})["y"], y)
+
+
 HEADS = """
 heads (float[batch, tokens, 6] x) => (float[a, b, c, d] y, int64[e, f] positions, int64 size) {
     shape = Shape(x)

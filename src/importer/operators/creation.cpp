@@ -14,11 +14,12 @@ namespace {
 
 Array constant_contents(Call& call) {
   if (auto value = call.find<Array>("value")) return *std::move(value);
+  if (auto value = call.find<Array>("sparse_value")) return *std::move(value);
   if (const auto value = call.find<int64_t>("value_int")) return int_array({*value}).reshaped({});
   if (const auto value = call.find<double>("value_float")) return float_array({*value}).reshaped({});
   if (const auto values = call.find<Ints>("value_ints")) return int_array(*values);
   if (const auto values = call.find<Floats>("value_floats")) return float_array(*values);
-  fail("only dense numeric constants are supported");
+  fail("only numeric constants are supported");
 }
 
 Results constant_of_shape(Call& call) {

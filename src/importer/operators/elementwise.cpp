@@ -25,8 +25,9 @@ Convert binary(const char* name, Expr (*function)(const Expr&, const Expr&)) {
 }
 
 Tensor fold_inputs(Call& call, Op op) {
-  const std::vector<Tensor> inputs = call.inputs();
-  return inputs.size() == 1 ? inputs[0] : topi::map_op(op, inputs);
+  return call.combine(call.inputs(), [op](const std::vector<Tensor>& parts) {
+    return parts.size() == 1 ? parts[0] : topi::map_op(op, parts);
+  });
 }
 
 Convert variadic(Op op) {

@@ -119,6 +119,12 @@ Results split(Call& call) {
   return topi::split(x, axis, sizes);
 }
 
+Results concat(Call& call) {
+  const auto axis = call.required<int64_t>("axis");
+  return call.combine(call.inputs(),
+                      [axis](const std::vector<Tensor>& parts) { return topi::concat(parts, axis); });
+}
+
 Results pad(Call& call) {
   const Tensor x = call.input(0);
   const bool has_attributes = call.opset() < 11;
@@ -170,7 +176,7 @@ Convert block_shuffle(Tensor (*shuffle)(const Tensor&, int64_t, topi::BlockOrder
 Operators movement_operators() {
   return {
       {"CenterCropPad", center_crop_pad, {1}},
-      {"Concat", [](Call& call) { return topi::concat(call.inputs(), call.required<int64_t>("axis")); }},
+      {"Concat", concat},
       {"DepthToSpace", block_shuffle(topi::depth_to_space)},
       {"Expand", [](Call& call) { return topi::expand(call.input(0), call.extents(1)); }, {1}},
       {"Flatten", [](Call& call) { return topi::flatten(call.input(0), call.integer("axis", 1)); }},
