@@ -135,7 +135,7 @@ Tensor deformed_patches(const Tensor& x, const Tensor& offsets, const OptionalTe
           taps_around(cast(offset->dtype, regular) + offset, x.shape()[2 + k], {.filter = Filter{}}));
     }
     const Expr value = sample(x, {i[0], channel}, taps);
-    return cast(x.dtype(), mask ? value * widen((*mask)(replaced(i, 1, row))) : value);
+    return mask ? value * widen((*mask)(replaced(i, 1, row))) : value;
   });
 }
 

@@ -184,12 +184,13 @@ def binary_cases():
     for op in ("BitwiseAnd", "BitwiseOr", "BitwiseXor"):
         yield Case(op, whole(0, 255, 37, dtype=np.uint8), whole(0, 255, 1, dtype=np.uint8))
     for op in ("Min", "Max", "Sum", "Mean"):
+        yield Case(op, real(30), real(30))
         yield Case(op, real(30), real(1), real(2, 30))
         yield Case(op, real(30))
     for direction in ("LEFT", "RIGHT"):
         bits = whole(0, 999, 19, dtype=np.uint32)
         yield Case("BitShift", bits, whole(0, 9, 19, dtype=np.uint32), direction=direction)
-    for exponent in (0, 1, 2, 3, -2, 0.5, -0.5, 1.7, 12):
+    for exponent in (1.7, 0, 1, 2, 3, -2, 0.5, -0.5, 12):
         yield Case("Pow", between(0.2, 3, 21), scalar(exponent))
     yield Case("Pow", real(21), whole(0, 4, 21))
     yield Case("Pow", whole(-5, 5, 21), whole(0, 9, 21))

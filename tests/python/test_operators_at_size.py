@@ -57,9 +57,10 @@ RANGED = {
 
 @pytest.mark.parametrize("op", RANGED)
 def test_one_module_serves_a_range_of_sizes(op, tmp_path):
-    example = RANGED[op](2)
-    shapes = {name: ("n", *x.shape[1:]) for name, x in example.inputs.items()}
-    heddle.compile(example.model(), shapes=shapes, dims={"n": (1, 700)}).save(tmp_path / "m.heddle")
+    model = RANGED[op](2).model()
+    for value in model.graph.input:
+        value.type.tensor_type.shape.dim[0].dim_param = "n"
+    heddle.compile(model, dims={"n": (1, 700)}).save(tmp_path / "m.heddle")
     module = heddle.load(tmp_path / "m.heddle")
     for case in map(RANGED[op], (700, 1, 16, 257)):
         outputs = module.run(case.inputs)

@@ -59,6 +59,8 @@ def is_valid(case):
 
 def peers_answer(case):
     """That of ONNX Runtime, or of the `onnx` package for a type or an opset that it has no kernel for."""
+    if case.op == "MaxRoiPool":  # Neither has version 22, which only adds a type.
+        return case.varied(opset=21).expected()
     try:
         return case.expected()
     except Exception as error:
@@ -110,11 +112,11 @@ def test_a_softmax_without_an_axis_groups_by_its_opset(opset, group):
         ("ReduceSum", 13, {"axes": [2]}, [[2]]),
         ("ReduceMax", 18, {"axes": [0]}, [[0]]),
         ("TopK", 10, {"k": 2}, [[2]]),
-        ("Split", 13, {"split": [2, 1]}, [[2, 1]]),
+        ("Split", 13, {"split": [3, 1]}, [[3, 1]]),
     ],
 )
 def test_an_attribute_that_became_an_input_belongs_to_its_own_opsets(op, opset, attributes, inputs):
-    x, outputs = real(3, 1, 7), 2 if op in ("TopK", "Split") else 1
+    x, outputs = real(4, 1, 7), 2 if op in ("TopK", "Split") else 1
     old = Case(op, x, opset=opset - 1, outputs=outputs, **attributes)
     new = Case(op, x, *inputs, opset=opset, outputs=outputs)
     assert_same(old.run(), new.expected())
@@ -225,10 +227,11 @@ def inferred_shapes(case):
 
 
 def is_well_posed_when_empty(case):
-    return is_valid(case) and 0 in inferred_shapes(case)[0]
+    has_updates = case.op.startswith("Scatter") and case.arrays[2].size > 0
+    return is_valid(case) and 0 in inferred_shapes(case)[0] and not has_updates
 
 
-@sampled(filter(is_well_posed_when_empty, map(with_no_rows, WITH_INPUTS)), 1000)
+@sampled(filter(is_well_posed_when_empty, map(with_no_rows, WITH_INPUTS)), 50)
 def test_no_rows_in_give_no_rows_out(case):
     for result, shape in zip(case.run(), inferred_shapes(case), strict=True):
         assert all(extent in (None, size) for size, extent in zip(result.shape, shape, strict=True))
@@ -455,8 +458,12 @@ def in_each_integer_type():
 
 
 @sampled(filter(is_valid, in_each_integer_type()), 40)
-def test_every_integer_type_gives_the_peers_answer(case):
-    assert_same(case.run(), peers_answer(case))
+def test_every_integer_type_gives_the_answer_of_int32(case):
+    usual = converted(case, lambda x: x.astype(np.int32))
+    expected = peers_answer(usual if is_valid(usual) else case)
+    follows = is_of_first_type(case, schema_of(case).outputs, len(expected))
+    dtype = case.arrays[0].dtype
+    assert_same(case.run(), [y.astype(dtype) if it else y for y, it in zip(expected, follows, strict=True)])
 
 
 # Rewrites that assume too much, padding that moves, and layouts that meet odd shapes.

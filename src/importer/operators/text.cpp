@@ -45,20 +45,21 @@ Results tf_idf(Call& call) {
       counts.shape().back() != Expr(std::ssize(places))) {
     fail("attribute ngram_indexes does not give a place to each n-gram of the pool");
   }
-  const Shape shape = topi::replaced(counts.shape(), counts.rank() - 1, std::ranges::max(places) + 1);
-  const Tensor totals = topi::scatter_elements(call, topi::full(shape, 0),
-                                               topi::expand(call.constant(int_array(places)), counts.shape()),
-                                               counts, -1, topi::Merge::add);
   const auto mode = call.required<std::string>("mode");
   const bool is_capped = call.choice<bool>("mode", {{"TF", false}, {"IDF", true}, {"TFIDF", false}});
-  const Tensor terms = topi::map("terms", totals, [&](const Expr& total) {
-    return cast(DType::f32, is_capped ? min(total, 1) : total);
+  Tensor terms = topi::map("terms", counts, [&](const Expr& count) {
+    return cast(DType::f32, is_capped ? min(count, 1) : count);
   });
   const Floats weights = call.find<Floats>("weights").value_or(Floats());
-  if (mode == "TF" || weights.empty()) return terms;
-  const Tensor scales = call.constant(float_array(weights));
-  topi::require_shape(scales, {shape.back()});
-  return topi::map_op(tir::Op::mul, {terms, scales});
+  if (mode != "TF" && !weights.empty()) {
+    const Tensor scales = call.constant(float_array(weights));
+    topi::require_shape(scales, {counts.shape().back()});
+    terms = topi::map_op(tir::Op::mul, {terms, scales});
+  }
+  const Shape shape = topi::replaced(counts.shape(), counts.rank() - 1, std::ranges::max(places) + 1);
+  return topi::scatter_elements(call, topi::full(shape, tir::float_constant(DType::f32, 0)),
+                                topi::expand(call.constant(int_array(places)), counts.shape()), terms, -1,
+                                topi::Merge::add);
 }
 
 }  // namespace

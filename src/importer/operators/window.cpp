@@ -113,6 +113,7 @@ Results conv_transpose(Call& call) {
 Results deform_conv(Call& call) {
   const Tensor x = call.input(0);
   const Tensor weights = call.input(1);
+  topi::require_same_dtype({x, weights, call.optional_input(3).value_or(x)});
   const Window window = conv_window(call, x, weights);
   const Tensor patches =
       call.emit("patches", topi::deformed_patches(x, call.input(2), call.optional_input(4), window,
@@ -120,9 +121,11 @@ Results deform_conv(Call& call) {
   // Each tap has become a channel.
   const Shape rows = {weights.shape()[0], element_count(topi::subrange(weights.shape(), 1))};
   const Tensor filters =
-      call.emit("reshape", topi::reshape(weights, concatenate(rows, Shape(window.size(), 1))));
-  return topi::conv(patches, filters, call.optional_input(3), Window(window.size(), {.size = 1}),
-                    call.integer("group", 1));
+      call.emit("reshape", topi::reshape(topi::widen(weights), concatenate(rows, Shape(window.size(), 1))));
+  const std::optional<Tensor> bias =
+      call.has_input(3) ? std::optional(topi::widen(call.input(3))) : std::nullopt;
+  return topi::cast(x.dtype(), topi::conv(patches, filters, bias, Window(window.size(), {.size = 1}),
+                                          call.integer("group", 1)));
 }
 
 Results causal_conv(Call& call) {
