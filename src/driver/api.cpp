@@ -10,6 +10,21 @@
 #include "runtime/program_source.h"
 
 namespace heddle {
+namespace {
+
+/// Nothing if the graph must wait for a run's shapes or contents.
+std::optional<relay::Graph> import_for_every_run(const driver::Source& source,
+                                                 const driver::ShapeBindings& bindings) {
+  if (!bindings.is_closed()) return std::nullopt;
+  try {
+    return source.to_graph(bindings.import_options());
+  } catch (const Error&) {
+    if (source.model.shape_deciding_inputs().empty()) throw;
+    return std::nullopt;
+  }
+}
+
+}  // namespace
 
 Graph::Graph(driver::Source source) : source_(std::make_shared<driver::Source>(std::move(source))) {}
 
@@ -26,14 +41,13 @@ Graph from_onnx(const std::filesystem::path& path) { return Graph({importer::Mod
 Graph from_onnx_bytes(std::string_view serialized) { return Graph({importer::Model::parse(serialized)}); }
 
 Module compile(Graph graph, const CompileOptions& options) {
-  const importer::Model& model = graph.source_->model;
   const driver::ShapeBindings bindings(*graph.source_, options);
-
-  if (!bindings.is_closed() || !model.shape_deciding_inputs().empty()) {
+  std::optional<relay::Graph> whole = import_for_every_run(*graph.source_, bindings);
+  if (!whole) {
     codegen::parse_target(options.target);  // A wrong one is refused now rather than at the first run.
     return Module(std::make_shared<driver::Specializer>(*graph.source_, bindings, options));
   }
-  relay::Graph imported = graph.source_->to_graph(bindings.import_options());
+  relay::Graph imported = *std::move(whole);
   relay::declare_state(imported, options.state);
   relay::require_states_fit(imported);
   graph.source_.reset();  // Leaves the pipeline as the weights' last owner, unless the caller kept a copy.

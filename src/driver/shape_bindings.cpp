@@ -22,8 +22,8 @@ ValueInfo as_declared(const importer::DeclaredValue& declared) {
   return value;
 }
 
-void require_sound(const DimRange& range, const std::string& option) {
-  if (range.min < 0) fail("{}: a size is never negative", option);
+void require_sound(const DimRange& range, const std::string& option, int64_t least = 0) {
+  if (range.min < least) fail("{}: a size is never negative", option);
   if (range.min > range.max) fail("{}: the least size comes first", option);
   if (range.max > importer::largest_range) fail("{}: a range ends at 2^40 at the most", option);
   if (range.typical != 0 && (range.typical < range.min || range.typical > range.max))
@@ -47,7 +47,16 @@ ShapeBindings::ShapeBindings(const Source& source, const CompileOptions& options
     for (const Dim& dim : inputs_.back().shape.value_or(std::vector<Dim>())) equate(unnamed, dim, input.name);
   }
   for (const auto& [name, shape] : options.shapes) apply_shape(name, shape);
-  for (const auto& [name, range] : options.dims) apply_dim(name, range);
+  for (const auto& [name, range] : options.dims) {
+    if (meanings_.contains(name) || !source.model.may_name_a_size(name)) {
+      apply_dim(name, range);
+      continue;
+    }
+    // A number that is computed from data may be negative.
+    require_sound(range, fmt::format("size \"{}\" cannot be {}..{}", name, range.min, range.max),
+                  -importer::largest_range);
+    import_.data_sizes[name] = {range.min, range.max, range.typical};
+  }
   import_.outputs = options.outputs;
   prepare_import(source.model);
   find_open(source.model);

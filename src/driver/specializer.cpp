@@ -1,6 +1,7 @@
 #include "driver/specializer.h"
 
 #include <algorithm>
+#include <bit>
 #include <mutex>
 #include <set>
 
@@ -12,6 +13,15 @@
 
 namespace heddle::driver {
 namespace {
+
+const importer::SizeRange first_guess{0, 64};
+constexpr int64_t largest_guess = 1 << 30;
+
+/// Such as axes or scales, which seldom change between runs.
+bool is_setting(const Array& input) {
+  constexpr int64_t most_elements = 64;
+  return input.shape().size() <= 1 && input.size() <= most_elements;
+}
 
 std::vector<ValueInfo> describe_all(const std::vector<importer::DeclaredValue>& values,
                                     const ShapeBindings& bindings) {
@@ -53,8 +63,7 @@ void Specializer::set_state_apart() {
   for (const relay::State& state :
        relay::match_states(options_.state, map_to_vector(inputs_, &ValueInfo::name),
                            map_to_vector(outputs_, &ValueInfo::name))) {
-    if (contains(shape_deciding_inputs_, state.input))
-      fail("input \"{}\" cannot be state, since a shape depends on its contents", state.input);
+    std::erase(shape_deciding_inputs_, state.input);
     const auto input = std::ranges::find(inputs_, state.input, &ValueInfo::name);
     if (!input->shape) fail("input \"{}\" is state, so it needs a rank: give it a shape", state.input);
     state_.push_back(*input);
@@ -64,15 +73,15 @@ void Specializer::set_state_apart() {
 }
 
 const runtime::Executable& Specializer::executable_for(const Arrays& inputs) const {
-  const Key key = key_of(inputs);
-  const runtime::Executable* executable = find(key);
+  const runtime::Executable* executable = find(key_of(inputs));
   if (executable == nullptr) {
     const std::scoped_lock build_lock(building_);
-    executable = find(key);
+    executable = find(key_of(inputs));
     if (executable == nullptr) {
-      runtime::Program program = build_for(key, inputs);
+      runtime::Program program = build_for(inputs);
+      Key key = key_of(inputs);
       const std::scoped_lock list_lock(listing_);
-      executable = &specializations_.emplace_front(key, std::move(program)).executable;
+      executable = &specializations_.emplace_front(std::move(key), std::move(program)).executable;
     }
   }
   last_used_ = executable;
@@ -97,8 +106,10 @@ Specializer::Key Specializer::key_of(const Arrays& inputs) const {
         key.open_dims[dim.name] = {sizes[axis], sizes[axis]};
     }
   }
-  for (const std::string& name : shape_deciding_inputs_)
-    key.shape_deciding_bytes.emplace_back(runtime::bytes_of(inputs.at(name)));
+  const std::scoped_lock lock(listing_);
+  for (const std::string& name : needs_.fixed_inputs)
+    key.fixed_contents[name] = runtime::bytes_of(inputs.at(name));
+  key.guesses = needs_.guesses;
   return key;
 }
 
@@ -108,17 +119,59 @@ const runtime::Executable* Specializer::find(const Key& key) const {
   return found == specializations_.end() ? nullptr : &found->executable;
 }
 
-runtime::Program Specializer::build_for(const Key& key, const Arrays& inputs) const {
+runtime::Program Specializer::build_for(const Arrays& inputs) const {
+  Needs needs = needs_;
+  runtime::Program program = build_program(import_for(inputs, needs), options_);
+  share_weights_with_earlier_programs(program);
+  const std::scoped_lock lock(listing_);
+  needs_ = std::move(needs);
+  return program;
+}
+
+/// Adds to `needs` until the import succeeds. It fixes as few contents as it can, since each new one costs a
+/// build.
+relay::Graph Specializer::import_for(const Arrays& inputs, Needs& needs) const {
+  const Key key = key_of(inputs);
   importer::ImportOptions import = bindings_.import_options();
   import.dims.insert(key.open_dims.begin(), key.open_dims.end());
   for (const auto& [name, sizes] : key.undeclared_shapes)
     import.shapes[name] = importer::declare_sizes(sizes);
-  // These may end up among the program's weights, and the caller's arrays last only for this run.
-  for (const std::string& name : shape_deciding_inputs_) import.values[name] = copy_of(inputs.at(name));
   start_state(import);
-  runtime::Program program = build_program(source_.to_graph(import), options_);
-  share_weights_with_earlier_programs(program);
-  return program;
+  const auto fix_inputs = [&](const auto& is_chosen) {
+    const size_t before = needs.fixed_inputs.size();
+    for (const std::string& name : shape_deciding_inputs_) {
+      if (is_chosen(name)) needs.fixed_inputs.insert(name);
+    }
+    return needs.fixed_inputs.size() > before;
+  };
+  while (true) {
+    // These may end up among the program's weights, and the caller's arrays last only for this run.
+    for (const std::string& name : needs.fixed_inputs) import.values[name] = copy_of(inputs.at(name));
+    import.data_sizes.insert(needs.guesses.begin(), needs.guesses.end());
+    try {
+      return source_.to_graph(import);
+    } catch (const importer::OpenSize& open) {
+      if (fix_inputs([&](const std::string& name) { return name == open.input; })) continue;
+      if (!needs.guesses.emplace(open.name, first_guess).second) throw;
+    } catch (const Error&) {
+      if (fix_inputs([&](const std::string& name) { return is_setting(inputs.at(name)); })) continue;
+      if (!fix_inputs([](const std::string& /*name*/) { return true; })) throw;
+    }
+  }
+}
+
+bool Specializer::make_room(const runtime::SizeOutOfRange& needed) const {
+  const std::scoped_lock lock(building_, listing_);
+  // A size that is measured in several places has a number after its name.
+  auto guess = needs_.guesses.find(needed.name);
+  if (guess == needs_.guesses.end())
+    guess = needs_.guesses.find(needed.name.substr(0, needed.name.rfind('#')));
+  if (guess == needs_.guesses.end() || needed.size < -largest_guess || needed.size > largest_guess)
+    return false;
+  const auto room = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::abs(needed.size))));
+  importer::SizeRange& range = guess->second;
+  range = {std::min(range.min, needed.size < 0 ? -room : 0), std::max(range.max, needed.size > 0 ? room : 0)};
+  return true;
 }
 
 /// On a first run, a dimension that only the state has follows from those of the inputs, or else is 0.
@@ -171,11 +224,31 @@ std::string Specializer::what_is_open() const {
   if (!shapes.empty()) {
     remedies.push_back(fmt::format("give shapes for {} with shapes or --shape", join(shapes, in_quotes)));
   }
-  if (!shape_deciding_inputs_.empty()) {
-    remedies.push_back(fmt::format("make {} constant in the model, since a shape depends on the contents",
-                                   join(shape_deciding_inputs_, in_quotes)));
+  return "its shapes are open: " + join(concatenate(std::move(remedies), remedies_for_contents()));
+}
+
+std::vector<std::string> Specializer::remedies_for_contents() const {
+  importer::ImportOptions import = bindings_.import_options();
+  std::vector<std::string> sizes;
+  std::vector<std::string> inputs;
+  for (bool is_done = shape_deciding_inputs_.empty() || !bindings_.open_inputs().empty(); !is_done;) {
+    try {
+      source_.to_graph(import);
+      is_done = true;
+    } catch (const importer::OpenSize& open) {
+      is_done = !import.data_sizes.emplace(open.name, first_guess).second;
+      push_unique(sizes, open.name);
+      if (!open.input.empty()) push_unique(inputs, open.input);
+    } catch (const Error&) {
+      if (!bindings_.is_closed()) break;  // Sizes may cure it.
+      return {fmt::format("make {} constant in the model, since a shape depends on the contents",
+                          join(shape_deciding_inputs_, in_quotes))};
+    }
   }
-  return "its shapes are open: " + join(remedies);
+  if (sizes.empty()) return {};
+  const std::string otherwise =
+      inputs.empty() ? "" : fmt::format(", or make {} constant in the model", join(inputs, in_quotes));
+  return {fmt::format("give ranges for {} with dims or --dim{}", join(sizes, in_quotes), otherwise)};
 }
 
 }  // namespace heddle::driver

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "importer/limits.h"
+#include "importer/sizes.h"
 #include "importer/translator.h"
 #include "relay/builder.h"
 #include "relay/wide.h"
@@ -11,8 +12,11 @@
 #include "support/error.h"
 #include "tir/analyzer.h"
 #include "tir/extents.h"
+#include "tir/integer_form.h"
 #include "tir/printer.h"
+#include "topi/creation.h"
 #include "topi/elementwise.h"
+#include "topi/functions.h"
 
 namespace heddle::importer {
 namespace {
@@ -94,14 +98,36 @@ Expr Call::scalar(size_t i) {
 
 Shape Call::extents(size_t i) {
   topi::require_integer(input(i));
-  return map_to_vector(elements(i), [](const Expr& element) {
-    // A shape may have passed through i32 on its way here.
-    const bool is_narrowed = element->op == tir::Op::cast && element->operands[0]->dtype == DType::i64;
-    return is_narrowed ? element->operands[0] : cast(DType::i64, element);
+  return translator_.data_sizes().extents(*this, value_of(input(i)));
+}
+
+Shape Call::extents(size_t i, const Expr& most) {
+  const int64_t bound = tir::upper_bound(most);
+  return map_to_vector(positions(i), [&](const Expr& size) {
+    if (size.as_int()) return size;
+    require(0 <= size && size <= most,
+            fmt::format("{} must lie between 0 and {}", to_text(size), to_text(most)));
+    return simplify(topi::clamp(size, 0, bound));
   });
 }
 
-Ints Call::ints(size_t i) { return map_to_vector(extents(i), &Expr::int_value); }
+Shape Call::positions(size_t i) {
+  topi::require_integer(input(i));
+  return translator_.data_sizes().positions(*this, value_of(input(i)));
+}
+
+Expr Call::extent_of_axis(int axis, const Expr& formula) {
+  if (Expr extent = tir::integer_form(formula); is_size_formula(extent)) return extent;
+  const relay::ValueId value = value_of(topi::full({}, formula));
+  translator_.graph().values[value].name = name_of_axis(node_.outputs.at(0), axis);
+  return translator_.data_sizes().extents(*this, value)[0];
+}
+
+Ints Call::ints(size_t i) {
+  topi::require_integer(input(i));
+  return map_to_vector(elements(i),
+                       [](const Expr& element) { return cast(DType::i64, element).int_value(); });
+}
 
 Floats Call::floats(size_t i) {
   return map_to_vector(elements(i), [&](const Expr& element) {

@@ -41,15 +41,21 @@ class Call : public topi::Emitter {
   /// An input that may also be a sequence or an optional.
   Operand operand(size_t i);
 
-  /// The contents of an input that the operator's row lists as needed at compile time. `extents` are i64 and
-  /// may be symbolic.
+  /// The contents of an input that the operator's row lists as needed at compile time.
   std::vector<Expr> elements(size_t i);
   Expr scalar(size_t i);
-  Shape extents(size_t i);
   Ints ints(size_t i);
   Floats floats(size_t i);
   /// The elements of a small tensor, if they follow from constants and extents alone.
   std::optional<std::vector<Expr>> known_elements(const Tensor& tensor);
+
+  /// The integers in such an input, as i64 that may be symbolic. Those that depend on data are measured in
+  /// each run. `extents` need an upper bound, which the operator may supply; `positions` need none.
+  Shape extents(size_t i);
+  Shape extents(size_t i, const Expr& most);
+  Shape positions(size_t i);
+  /// The extent of a result's axis, from an i64 formula that may read data or pass through floats.
+  Expr extent_of_axis(int axis, const Expr& formula);
 
   /// `T` is one of the types of FileAttribute.
   template <class T>

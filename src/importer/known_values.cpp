@@ -120,6 +120,14 @@ std::optional<std::vector<Expr>> KnownValues::find(ValueId value) try {
   return std::nullopt;
 }
 
+const relay::Node* KnownValues::producer_of(ValueId value) {
+  index_new_nodes();
+  const auto found = producers_.find(value);
+  if (found == producers_.end() || found->second >= graph_.nodes.size()) return nullptr;
+  const relay::Node& node = graph_.nodes[found->second];
+  return contains(node.outputs, value) ? &node : nullptr;
+}
+
 void KnownValues::index_new_nodes() {
   for (; indexed_nodes_ < graph_.nodes.size(); ++indexed_nodes_) {
     const relay::Node& node = graph_.nodes[indexed_nodes_];
@@ -166,6 +174,15 @@ Expr KnownValues::element(ValueId value, int64_t position) const {
   if (const std::optional<Array>& constant = graph_.values[value].constant)
     return tir::constant(constant->dtype(), tir::read_scalar(*constant, position));
   return computed_.at(value)[position];
+}
+
+std::vector<std::vector<Expr>> run_on_elements(const tir::Func& func,
+                                               const std::vector<std::vector<Expr>>& inputs) {
+  BlockRunner runner;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    runner.bind(func.inputs[i], [&, i](int64_t position) { return inputs[i][position]; });
+  for (const tir::Block* block : blocks_in(func.body)) runner.run(*block);
+  return map_to_vector(func.outputs, [&](const tir::Buffer& output) { return runner.result(output); });
 }
 
 }  // namespace heddle::importer

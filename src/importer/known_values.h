@@ -18,6 +18,9 @@ class KnownValues {
   /// The same, or nothing where that would throw.
   std::optional<std::vector<tir::Expr>> find(relay::ValueId value);
 
+  /// Null for an input or a constant. It lasts until the graph changes.
+  const relay::Node* producer_of(relay::ValueId value);
+
   /// To be called when the nodes from `first` on have left the graph.
   void forget_nodes_from(size_t first) { indexed_nodes_ = std::min(indexed_nodes_, first); }
 
@@ -36,5 +39,10 @@ class KnownValues {
   size_t indexed_nodes_ = 0;
   std::unordered_map<relay::ValueId, std::vector<tir::Expr>> computed_;
 };
+
+/// The elements of a compute definition's results, given those of its inputs. Throws if an index is not
+/// fixed.
+std::vector<std::vector<tir::Expr>> run_on_elements(const tir::Func& func,
+                                                    const std::vector<std::vector<tir::Expr>>& inputs);
 
 }  // namespace heddle::importer

@@ -59,7 +59,7 @@ relay::ValueId add_input(relay::Graph& graph, const DeclaredValue& input, const 
 
 void translate(const FileGraph& source, const Dimensions& dimensions, const ImportOptions& options,
                relay::Graph& graph) {
-  Translator translator(graph);
+  Translator translator(graph, options);
   for (const DeclaredValue& input : source.inputs)
     translator.bind(input.name, add_input(graph, input, dimensions.shape_of(input), options));
 
@@ -130,6 +130,18 @@ std::vector<std::string> Model::value_names() const {
   return names;
 }
 
+bool Model::may_name_a_size(const std::string& name) const {
+  std::vector<std::string> values = shape_deciding_inputs();
+  if (values.empty()) return false;
+  for (const DeclaredValue& input : inputs()) {
+    if (is_float(input.dtype)) std::erase(values, input.name);
+  }
+  const std::vector<std::string> computed = value_names();
+  if (contains(computed, name.substr(0, name.rfind(".0")))) return true;
+  values = concatenate(std::move(values), computed);
+  return contains(values, name) || (name.ends_with(']') && contains(values, name.substr(0, name.rfind('['))));
+}
+
 std::string Model::describe_producer(const std::string& value) const {
   for (const FileNode& node : contents_->graph.nodes) {
     if (contains(node.outputs, value)) return describe(node);
@@ -140,7 +152,10 @@ std::string Model::describe_producer(const std::string& value) const {
 SizeRanges Model::implied_dims(const ImportOptions& options) const {
   const FileGraph& source = contents_->graph;
   // A size would leave no trace of where it came from, so each becomes a small range.
-  ImportOptions loose{.shapes = options.shapes, .dims = options.dims, .values = options.values};
+  ImportOptions loose{.shapes = options.shapes,
+                      .dims = options.dims,
+                      .data_sizes = options.data_sizes,
+                      .values = options.values};
   for (auto& [name, range] : loose.dims) {
     if (range.min == range.max)
       range = range.min > 2 ? SizeRange{range.min - 1, range.min} : SizeRange{range.min, range.min + 1};

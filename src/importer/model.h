@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "heddle/array.h"
+#include "heddle/error.h"
 
 namespace heddle::relay {
 class Graph;
@@ -45,6 +46,16 @@ using SizeRanges = std::map<std::string, SizeRange>;
 
 inline constexpr int64_t largest_range = int64_t{1} << 40;
 
+/// A size is computed from data, and nothing bounds it.
+class OpenSize : public Error {
+ public:
+  OpenSize(const std::string& message, std::string name, std::string input)
+      : Error(message), name(std::move(name)), input(std::move(input)) {}
+
+  std::string name;   ///< By which it can be given a range.
+  std::string input;  ///< That it is an element of, if any.
+};
+
 struct ImportOptions {
   /// By input name. They replace the declared shapes.
   std::map<std::string, std::vector<DeclaredDim>> shapes;
@@ -52,6 +63,8 @@ struct ImportOptions {
   SizeRanges dims;
   /// The same, from `Model::implied_dims`. These yield to what the graph needs.
   SizeRanges implied_dims;
+  /// For sizes that are computed from data, by the names that an OpenSize has.
+  SizeRanges data_sizes;
   /// Contents for inputs that decide a shape. They stay inputs of the graph, but nodes read the constant.
   std::map<std::string, Array> values;
   /// Any named values to return instead of the declared outputs.
@@ -75,6 +88,8 @@ class Model {
   std::vector<DeclaredValue> weights() const;
   /// Inputs whose contents an operator needs at compile time, such as the shape of a Reshape.
   std::vector<std::string> shape_deciding_inputs() const;
+  /// Whether an OpenSize could have that name: "count", "shape[1]" or "range.0", after a value.
+  bool may_name_a_size(const std::string& name) const;
   /// The values that nodes compute, each after those that it depends on.
   std::vector<std::string> value_names() const;
   /// `MatMul "encoder/proj"`, or nothing if no node of the main graph computes the value.

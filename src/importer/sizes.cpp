@@ -2,6 +2,7 @@
 
 #include "support/error.h"
 #include "tir/printer.h"
+#include "tir/rewrite.h"
 
 namespace heddle::importer {
 
@@ -21,6 +22,16 @@ std::string describe_need(const Expr& condition) {
                          : condition->op == Op::ne ? "differ from"
                                                    : "be less than";
   return fmt::format("{} must {} {}", to_text(a), relation, to_text(b));
+}
+
+bool is_size_formula(const Expr& expr) {
+  bool holds = !expr->reads_data;
+  visit(expr, [&](const Expr& part) {
+    const Op op = part->op;
+    const bool is_arithmetic = op <= Op::le || op == Op::select || op == Op::if_then_else || op == Op::neg;
+    holds &= part->dtype == DType::boolean ? op != Op::bit_xor : part->dtype == DType::i64 && is_arithmetic;
+  });
+  return holds;
 }
 
 }  // namespace heddle::importer

@@ -80,6 +80,7 @@ std::vector<relay::Node> Translator::take_nodes_since(size_t count) {
   std::vector<relay::Node> taken(std::make_move_iterator(first), std::make_move_iterator(graph_.nodes.end()));
   graph_.nodes.resize(count);
   known_.forget_nodes_from(count);
+  data_sizes_.forget_nodes_from(count);
   return taken;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "importer/data_sizes.h"
 #include "importer/file.h"
 #include "importer/known_values.h"
 #include "importer/operand.h"
@@ -11,10 +12,12 @@ namespace heddle::importer {
 /// the same graph; to make a region of them, they are taken out again.
 class Translator {
  public:
-  explicit Translator(relay::Graph& graph) : graph_(graph), known_(graph), scopes_(1) {}
+  Translator(relay::Graph& graph, const ImportOptions& options)
+      : graph_(graph), known_(graph), data_sizes_(graph, known_, options), scopes_(1) {}
 
   relay::Graph& graph() { return graph_; }
   KnownValues& known_values() { return known_; }
+  DataSizes& data_sizes() { return data_sizes_; }
 
   void bind(const std::string& name, relay::ValueId value) { bind(name, placeholder(value)); }
   void bind(const std::string& name, Operand operand) { scopes_.back()[name] = std::move(operand); }
@@ -52,6 +55,7 @@ class Translator {
 
   relay::Graph& graph_;
   KnownValues known_;
+  DataSizes data_sizes_;
   NameSupply dim_names_;
   std::vector<std::unordered_map<std::string, Operand>> scopes_;
   std::unordered_map<Tensor, Meaning> meanings_;

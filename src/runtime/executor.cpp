@@ -1,5 +1,6 @@
 #include "runtime/executor.h"
 
+#include "runtime/program_source.h"
 #include "runtime/signature.h"
 #include "support/error.h"
 
@@ -133,8 +134,10 @@ void Executor::take(const Measure& measure) {
   machine_->wait();
   const Dimension& dim = program().dims[measure.dim];
   if (value < dim.min || value > dim.max)
-    fail("the size \"{}\" is {}, outside the range {}..{} that the module was compiled for", dim.name, value,
-         dim.min, dim.max);
+    throw SizeOutOfRange(
+        fmt::format("the size \"{}\" is {}, outside the range {}..{} that the module was compiled for",
+                    dim.name, value, dim.min, dim.max),
+        dim.name, value);
   bindings_[measure.dim] = value;
 }
 

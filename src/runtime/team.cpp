@@ -30,8 +30,15 @@ Arrays Team::run(const Arrays& given, Arrays outputs, std::vector<KernelTime>* t
   }
   prepare();
   if (!executable->program().partition) {
-    executors_[0].run(times);
-    return outputs;
+    while (true) {
+      try {
+        executors_[0].run(times);
+        return outputs;
+      } catch (const SizeOutOfRange& needed) {
+        if (!programs_->make_room(needed)) throw;
+      }
+      prepare();
+    }
   }
   run_ranks_as_threads(static_cast<int>(executors_.size()), [&](Transport& transport) {
     const int rank = transport.rank();

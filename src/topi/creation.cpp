@@ -7,7 +7,6 @@
 #include "topi/functions.h"
 
 namespace heddle::topi {
-namespace {
 
 Expr step_count(const Expr& start, const Expr& limit, const Expr& step) {
   if (is_index(step) ? !may_hold(ne(step, 0)) : eq(step, 0).as_int() == 1) fail("the step is 0");
@@ -18,8 +17,6 @@ Expr step_count(const Expr& start, const Expr& limit, const Expr& step) {
   return simplify(
       max(-floor_div(cast(DType::i64, start) - cast(DType::i64, limit), cast(DType::i64, step)), 0));
 }
-
-}  // namespace
 
 Tensor full(const Shape& shape, const Expr& value) {
   for (const Expr& extent : simplified(shape)) {
@@ -37,8 +34,8 @@ Tensor vector_of(const std::vector<Expr>& elements) {
   });
 }
 
-Tensor arange(const Expr& start, const Expr& limit, const Expr& step) {
-  return tir::compute("arange", simplified({step_count(start, limit, step)}), [&](const Indices& i) {
+Tensor arange(const Expr& start, const Expr& step, const Expr& count) {
+  return tir::compute("arange", {count}, [&](const Indices& i) {
     return cast(start->dtype, widen(start) + cast(working_dtype(start->dtype), i[0]) * widen(step));
   });
 }

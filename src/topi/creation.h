@@ -8,8 +8,9 @@ namespace heddle::topi {
 Tensor full(const Shape& shape, const Expr& value);
 /// A vector of i64 that may hold symbolic extents.
 Tensor vector_of(const std::vector<Expr>& elements);
-/// From `start` up to but not including `limit`. All are of one type, and constant unless that is an integer.
-Tensor arange(const Expr& start, const Expr& limit, const Expr& step);
+/// How many steps lead from `start` up to but not including `limit`. All are of one type.
+Expr step_count(const Expr& start, const Expr& limit, const Expr& step);
+Tensor arange(const Expr& start, const Expr& step, const Expr& count);
 /// Ones on the diagonal `offset` places above the main one.
 Tensor eye(DType dtype, const Shape& shape, int64_t offset);
 

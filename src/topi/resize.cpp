@@ -62,7 +62,10 @@ class Taps {
   Taps(const ResizeAxis& resize, const Filter& filter)
       : resize_(resize),
         stretch_(filter.antialias ? max(unscaled(resize, 1.0), 1) : 1.0),
-        per_side_(cast(DType::i64, ceil(stretch_ * filter.radius()))) {}
+        per_side_(cast(DType::i64, ceil(stretch_ * filter.radius()))) {
+    if (per_side_.as_int()) return;
+    per_side_ = simplify(max(ceil_div(resize.from * filter.radius(), max(resize.to, 1)), filter.radius()));
+  }
 
   Shape shape() const { return {resize_.to, per_side_ * 2}; }
   Expr coordinate(const Indices& i) const {

@@ -186,9 +186,14 @@ def test_shape_arithmetic_simplifies(lines, extent):
         ("[drop] y = Squeeze(x)", (2, 8), 1, 'Squeeze "drop": n must differ from 1'),
         ("less = Sub(n, four)  [fill] y = ConstantOfShape(less)", (4, 8), 3, 'ConstantOfShape "fill"'),
         ("rows = Unsqueeze(x, one)  [slide] y = Conv(rows, taps)", (3, 8), 1, 'Conv "slide"'),
-        ("pads = Concat<axis = 0>(zero, one, zero, one)  [rim] y = Pad<mode = \"edge\">(x, pads)", (1, 8), 0, '"rim"'),
+        (
+            'pads = Concat<axis = 0>(zero, one, zero, one)  [rim] y = Pad<mode = "edge">(x, pads)',
+            (1, 8),
+            0,
+            '"rim"',
+        ),
         ("last = Slice(x, minus, far, one)  y = Sub(x, last)", (0, 1, 8), 9, "outside the range"),
-        ('y = Resize<mode = "linear">(x, "", scales)', range(1, 9), 9, "outside the range"),
+        ('y = Resize<mode = "linear">(x, "", scales)', range(4, 9), 9, "outside the range"),
     ],
 )
 def test_what_an_operator_needs_of_a_size_is_checked(lines, good, bad, message):

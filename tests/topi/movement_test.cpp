@@ -94,10 +94,10 @@ TEST_F(Movement, TheLastOfSeveralUpdatesWinsUnlessTheyMerge) {
 }
 
 TEST_F(Movement, RangesStopBeforeTheirLimit) {
-  EXPECT_THAT(run(arange(10, 2, -4)), Near({10, 6}));
-  EXPECT_THAT(run(arange(0.0, 1.1, 0.5)), Near({0, 0.5, 1}));
-  EXPECT_EQ(sizes_of(arange(5, 2, 1)), Ints{0});
-  EXPECT_THAT([] { arange(0, 1, 0); }, FailsWith("the step is 0"));
+  EXPECT_THAT(run(arange(10, -4, step_count(10, 2, -4))), Near({10, 6}));
+  EXPECT_THAT(run(arange(0.0, 0.5, step_count(0.0, 1.1, 0.5))), Near({0, 0.5, 1}));
+  EXPECT_EQ(step_count(5, 2, 1).as_int(), 0);
+  EXPECT_THAT([] { step_count(0, 1, 0); }, FailsWith("the step is 0"));
 }
 
 }  // namespace

@@ -43,7 +43,13 @@ Results shape(Call& call) {
 Results range(Call& call) {
   call.ignore("stash_type");  // 16-bit floats always count in f32.
   topi::require_same_dtype(call.inputs());
-  return topi::arange(call.scalar(0), call.scalar(1), call.scalar(2));
+  const auto operand = [&](size_t i) {
+    const Expr element = topi::only_element(call.input(i));
+    const auto known = call.known_elements(call.input(i));
+    return known ? known->front() : element;
+  };
+  const Expr count = call.extent_of_axis(0, topi::step_count(operand(0), operand(1), operand(2)));
+  return topi::arange(operand(0), operand(2), count);
 }
 
 Results eye_like(Call& call) {
@@ -60,8 +66,11 @@ Results trilu(Call& call) {
 }
 
 Results one_hot(Call& call) {
-  return topi::one_hot(call.input(0), cast(DType::i64, call.scalar(1)), call.input(2),
-                       call.integer("axis", -1));
+  const Tensor depth = call.input(1);
+  topi::only_element(depth);
+  return topi::one_hot(call.input(0),
+                       is_int(depth.dtype()) ? call.extents(1)[0] : cast(DType::i64, call.scalar(1)),
+                       call.input(2), call.integer("axis", -1));
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
 #include "topi/movement.h"
 
 #include "importer/operators.h"
+#include "importer/translator.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "tir/extents.h"
 #include "topi/assumptions.h"
+#include "topi/functions.h"
 
 namespace heddle::importer {
 namespace {
@@ -36,10 +39,50 @@ std::optional<Expr> missing_extent(Shape shape, const Shape& others) {
                                                        : std::nullopt;
 }
 
+/// What a shape that comes from data stands for, in which any symbol may turn out to be 0 or -1.
+Shape resolve_in_run(Call& call, const Tensor& x, const Shape& requested, bool copies_zeros) {
+  const Expr total = simplify(element_count(x.shape()));
+  Shape shape = requested;
+  for (size_t axis = 0; copies_zeros && axis < std::min(shape.size(), x.shape().size()); ++axis)
+    shape[axis] = simplify(select(eq(shape[axis], 0), x.shape()[axis], shape[axis]));
+  const auto is_fixed = [](const Expr& extent) { return extent.as_int() > 0; };
+  if (std::ranges::count_if(shape, is_fixed) + 1 == std::ssize(shape)) {
+    const auto axis = static_cast<size_t>(std::ranges::find_if_not(shape, is_fixed) - shape.begin());
+    call.require(eq(shape[axis], -1) || eq(element_count(shape), total),
+                 fmt::format("cannot reshape to {}: {}", topi::shape_text(requested), topi::describe(x)));
+    return topi::replaced(shape, axis, -1);
+  }
+  const int64_t most = std::max<int64_t>(tir::upper_bound(total), 1);
+  Expr known = 1;
+  for (Expr& extent : shape) {
+    if (!extent.as_int()) {
+      call.require(-1 <= extent && extent <= most,
+                   fmt::format("cannot reshape to {}: {}", topi::shape_text(requested), topi::describe(x)));
+      extent = simplify(topi::clamp(extent, -1, most));
+    }
+    known = known * max(extent, -extent);
+  }
+  return topi::simplified(map_to_vector(shape, [&](const Expr& extent) {
+    return select(extent < 0, floor_div(total, max(known, 1)), max(extent, 0));
+  }));
+}
+
+/// The shape input, with the sizes that come from data bounded by the operand's own where that wastes little.
+Shape requested_shape(Call& call, const Tensor& x, bool copies_zeros) {
+  constexpr int64_t most_wasted_elements = 1 << 24;
+  const relay::ValueId value = call.value_of(call.input(1));
+  if (call.translator().known_values().find(value)) return call.extents(1);
+  if (!call.translator().data_sizes().follows_an_input(call, value)) {
+    Shape shape = resolve_in_run(call, x, call.positions(1), copies_zeros);
+    if (tir::upper_bound(element_count(shape)) <= most_wasted_elements) return shape;
+  }
+  return resolve_in_run(call, x, call.extents(1), copies_zeros);
+}
+
 Results reshape(Call& call) {
   const Tensor x = call.input(0);
-  const Shape requested = call.extents(1);
   const bool copies_zeros = call.opset() < 14 || !call.flag("allowzero");
+  const Shape requested = requested_shape(call, x, copies_zeros);
   const auto refuse = [&] {
     fail("cannot reshape to {}: {}", topi::shape_text(requested), topi::describe(x));
   };
@@ -83,8 +126,8 @@ Results transpose(Call& call) {
 
 Results slice(Call& call) {
   const bool has_attributes = call.opset() < 10;
-  const Shape starts = has_attributes ? tir::to_shape(call.required<Ints>("starts")) : call.extents(1);
-  const Shape ends = has_attributes ? tir::to_shape(call.required<Ints>("ends")) : call.extents(2);
+  const Shape starts = has_attributes ? tir::to_shape(call.required<Ints>("starts")) : call.positions(1);
+  const Shape ends = has_attributes ? tir::to_shape(call.required<Ints>("ends")) : call.positions(2);
   const size_t count = starts.size();
   const Ints axes =
       call.attribute_or_input("axes", 3, 10).value_or(topi::axis_range(0, static_cast<int>(count)));
@@ -97,7 +140,7 @@ Results slice(Call& call) {
 }
 
 Shape split_sizes(Call& call, const Expr& extent) {
-  if (call.opset() >= 13 && call.has_input(1)) return call.extents(1);
+  if (call.opset() >= 13 && call.has_input(1)) return call.extents(1, extent);
   if (const auto sizes = call.opset() < 13 ? call.find<Ints>("split") : std::nullopt)
     return tir::to_shape(*sizes);
   const auto count = static_cast<int64_t>(call.output_count());

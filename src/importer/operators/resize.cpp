@@ -7,6 +7,7 @@
 #include "support/dtype.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
+#include "topi/assumptions.h"
 #include "topi/elementwise.h"
 #include "topi/functions.h"
 #include "topi/gather.h"
@@ -58,7 +59,7 @@ Tensor resize_axes(Call& call, std::vector<ResizeAxis> axes, const std::optional
   return topi::cast(x.dtype(), filters_integers ? topi::map_op(tir::Op::round, {result}) : result);
 }
 
-std::vector<ResizeAxis> by_scales(const Tensor& x, const Ints& axes, const Floats& scales) {
+std::vector<ResizeAxis> by_scales(Call& call, const Tensor& x, const Ints& axes, const Floats& scales) {
   if (scales.size() != axes.size()) fail("there are {} scales for {} axes", scales.size(), axes.size());
   std::vector<ResizeAxis> resized;
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -67,7 +68,8 @@ std::vector<ResizeAxis> by_scales(const Tensor& x, const Ints& axes, const Float
     const Expr& from = x.shape()[axes[i]];
     const Expr to = scale == std::floor(scale) ? from * static_cast<int64_t>(scale)
                                                : cast(DType::i64, cast(DType::f32, from) * scale);
-    resized.push_back({static_cast<int>(axes[i]), from, simplify(to), scale});
+    const auto axis = static_cast<int>(axes[i]);
+    resized.push_back({axis, from, call.extent_of_axis(axis, to), scale});
   }
   return resized;
 }
@@ -76,7 +78,7 @@ std::vector<ResizeAxis> by_sizes(const Tensor& x, const Ints& axes, const Shape&
   if (sizes.size() != axes.size()) fail("there are {} sizes for {} axes", sizes.size(), axes.size());
   std::vector<ResizeAxis> resized;
   for (size_t i = 0; i < axes.size(); ++i) {
-    if (sizes[i].as_int().value_or(0) < 0) fail("sizes {} has a negative extent", topi::shape_text(sizes));
+    if (!topi::may_hold(sizes[i] >= 0)) fail("sizes {} has a negative extent", topi::shape_text(sizes));
     resized.push_back({static_cast<int>(axes[i]), x.shape()[axes[i]], sizes[i]});
   }
   return resized;
@@ -109,7 +111,7 @@ std::vector<ResizeAxis> requested_axes(Call& call) {
                                                                        {"not_larger", Aspect::not_larger},
                                                                        {"not_smaller", Aspect::not_smaller}});
   if (has_elements(call, 2) == has_elements(call, 3)) fail("exactly one of scales and sizes must be given");
-  if (has_elements(call, 2)) return by_scales(x, axes, call.floats(2));
+  if (has_elements(call, 2)) return by_scales(call, x, axes, call.floats(2));
   std::vector<ResizeAxis> resized = by_sizes(x, axes, call.extents(3));
   keep_aspect_ratio(resized, aspect);
   return resized;
@@ -138,7 +140,7 @@ void set_coordinates(Call& call, std::vector<ResizeAxis>& axes) {
 Results upsample(Call& call) {
   const Tensor x = call.input(0);
   const Floats scales = call.opset() < 9 ? call.required<Floats>("scales") : call.floats(1);
-  std::vector<ResizeAxis> axes = by_scales(x, topi::axis_range(0, x.rank()), scales);
+  std::vector<ResizeAxis> axes = by_scales(call, x, topi::axis_range(0, x.rank()), scales);
   for (ResizeAxis& axis : axes) axis.coordinates = Coordinates::asymmetric;
   return resize_axes(call, axes, filter_for_mode(call),
                      [](const ResizeAxis& axis) { return axis.scale < 1 ? Nearest::ceil : Nearest::floor; });

@@ -28,11 +28,10 @@ Results unique(Call& call) {
   return {parts.values, parts.first_positions, parts.inverse, parts.counts};
 }
 
-Expr top_count(Call& call) {
+Expr top_count(Call& call, const Expr& extent) {
   if (call.opset() < 10) return call.required<int64_t>("k");
   topi::only_element(call.input(1));
-
-  return call.extents(1)[0];
+  return call.extents(1, extent)[0];
 }
 
 Results top_k(Call& call) {
@@ -40,7 +39,7 @@ Results top_k(Call& call) {
   const int axis = topi::resolve_axis(call.integer("axis", -1), x);
   const bool wants_least = call.opset() >= 11 && !call.flag("largest", true);
   if (call.opset() >= 11) call.flag("sorted");  // Sorted results serve either way.
-  const Tensor positions = topi::top_positions(call, x, axis, top_count(call),
+  const Tensor positions = topi::top_positions(call, x, axis, top_count(call, x.shape()[axis]),
                                                wants_least ? topi::Extreme::least : topi::Extreme::greatest);
   return {topi::gather_elements(x, positions, axis), positions};
 }
