@@ -101,13 +101,17 @@ class Arena {
                             .link = speeds.link,
                             .prefetches = options_.prefetch};
     if (options_.limit) problem.capacity = std::max<int64_t>(*options_.limit, 0) - port_bytes(program_);
+    std::multimap<int64_t, size_t> carried;
     for (const auto& [location, operand] : operands_) {
       const Kind kind = location.space == Space::arena ? Kind::activation
                         : operand.is_window            ? Kind::window
                                                        : Kind::weight;
       problem.tensors.push_back({kind, round_up(operand.bytes, buffer_alignment)});
+      if (operand.carried_from) carried.emplace(*operand.carried_from, problem.tensors.size() - 1);
     }
     for (int64_t now = 0; now < std::ssize(program_.steps); ++now) {
+      for (auto [entry, end] = carried.equal_range(now); entry != end; ++entry)
+        problem.tensors[entry->second].uses.push_back(now);
       const auto* jump = std::get_if<runtime::Jump>(&program_.steps[now]);
       const bool ends_loop = jump != nullptr && jump->target <= now;
       // What a loop takes from before it must last for every trip, so its last step counts as a use.
@@ -127,9 +131,13 @@ class Arena {
   [[noreturn]] void refuse(const memory::TierPlan& smallest) const {
     const int64_t least = smallest.bytes() + port_bytes(program_);
     const std::string ports = program_.states.empty() ? "inputs and outputs" : "inputs, outputs and state";
-    throw LimitError(fmt::format(
-        "the memory limit is too small: the least that would work is {} bytes, for {}the model's {}", least,
-        program_.steps.empty() ? "" : describe(program_.steps[smallest.neediest_step]) + " beside ", ports));
+    throw LimitError(
+        fmt::format(
+            "the memory limit is too small: the least that would work is {} bytes, for {}the model's {}",
+            least,
+            program_.steps.empty() ? "" : describe(program_.steps[smallest.neediest_step]) + " beside ",
+            ports),
+        least);
   }
 
   std::vector<Agenda> agendas_for(const std::vector<Stay>& stays) const {

@@ -10,6 +10,8 @@ struct Operand {
   std::string name;
   int64_t bytes = 0;
   bool is_window = false;
+  /// Of what a loop carries: a step before that loop, which holds its space even if no step there writes it.
+  std::optional<int64_t> carried_from;
 };
 
 struct MemoryOptions {
@@ -21,7 +23,9 @@ struct MemoryOptions {
 /// No plan for these kernels fits in the limit.
 class LimitError : public Error {
  public:
-  using Error::Error;
+  LimitError(const std::string& message, int64_t least_bytes) : Error(message), least_bytes(least_bytes) {}
+
+  int64_t least_bytes;
 };
 
 /// Gives intermediate values their offsets: until now, a position in the arena only tells them apart. Under a

@@ -97,15 +97,9 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
 
   if (!options.memory_limit)
     return build_kernels(std::move(graph), std::nullopt, target, options, evaluate, dump);
-  const std::vector<int64_t> sizes = window_sizes(graph, *options.memory_limit);
-  for (const int64_t window_bytes : std::span(sizes).first(sizes.size() - 1)) {
-    try {
-      return build_kernels(graph, window_bytes, target, options, evaluate, dump);
-    } catch (const LimitError&) {
-      continue;  // Smaller windows may fit.
-    }
-  }
-  return build_kernels(std::move(graph), sizes.back(), target, options, evaluate, dump);
+  return build_with_windows(graph, *options.memory_limit, [&](std::optional<int64_t> window_bytes) {
+    return build_kernels(graph, window_bytes, target, options, evaluate, dump);
+  });
 }
 
 }  // namespace heddle::driver

@@ -3,7 +3,6 @@
 #include <unordered_set>
 
 #include "driver/scope.h"
-
 #include "driver/sizes.h"
 #include "driver/weights.h"
 #include "relay/builder.h"
@@ -142,6 +141,10 @@ class Planner {
     Locations carried;
     for (size_t i = 0; i < node.outputs.size(); ++i)
       carried.push_back(inputs[i] = take_over(scope, at, i, inputs[i], node.outputs[i]));
+    for (const Location& location : carried) {
+      if (location.space == Space::arena && !operands_.at(location).carried_from)
+        operands_.at(location).carried_from = std::ssize(program_.steps);
+    }
     const int64_t counter = sizes_.declare(loop.iteration);
     program_.steps.emplace_back(runtime::Assign{counter, 0});
     const int64_t start = std::ssize(program_.steps);

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "driver/arena.h"
 #include "driver/slicer.h"
 #include "relay/fusion.h"
 #include "relay/passes.h"
@@ -24,9 +25,10 @@ using relay::ValueId;
 namespace {
 
 constexpr int64_t smallest_window_bytes = 1024;
-constexpr int64_t most_windows = 256;
-/// Each size of window is this many times smaller than the one before, or than the limit.
-constexpr int64_t window_ratio = 8;
+/// The sizes of window to choose from, as how many of them the largest constant makes.
+constexpr std::array window_counts{8, 32, 256};
+/// Windows are best if the limit holds this many, which leaves room to fill them ahead.
+constexpr int64_t windows_per_limit = 8;
 /// Widths are multiples of this where they can be, so that vectors and tiles are full.
 constexpr int64_t width_multiple = 64;
 
@@ -265,18 +267,33 @@ void add_constant_sizes(const Graph& graph, std::vector<int64_t>& sizes) {
 
 }  // namespace
 
-std::vector<int64_t> window_sizes(const Graph& graph, int64_t limit) {
+runtime::Program build_with_windows(const Graph& graph, int64_t limit,
+                                    const std::function<runtime::Program(std::optional<int64_t>)>& build) {
   std::vector<int64_t> constants{0};
   add_constant_sizes(graph, constants);
-  const int64_t largest = std::ranges::max(constants);
-  const int64_t finest = std::max(smallest_window_bytes, largest / most_windows);
-  std::vector<int64_t> sizes;
-  if (std::reduce(constants.begin(), constants.end()) < limit && largest > 2 * finest) sizes.push_back(limit);
-  for (int64_t size = limit / window_ratio; size > finest; size /= window_ratio) {
-    if (sizes.empty() || 2 * size < largest) sizes.push_back(size);
+  const int64_t whole =
+      heddle::ceil_div(std::ranges::max(constants), 2);  // Windows of this size cut nothing.
+  std::vector<int64_t> sizes{whole};
+  for (const int count : window_counts) {
+    const int64_t size = std::max(2 * whole / count, smallest_window_bytes);
+    if (size < sizes.back()) sizes.push_back(size);
   }
-  sizes.push_back(finest);
-  return sizes;
+  // The largest that are small enough come first, and the others follow from the smallest up.
+  const bool might_fit = std::reduce(constants.begin(), constants.end()) < limit;
+  const auto too_large = std::ranges::stable_partition(
+      sizes, [&](int64_t size) { return size <= limit / windows_per_limit || (size == whole && might_fit); });
+  std::ranges::reverse(too_large);
+
+  std::optional<LimitError> least;
+  for (const int64_t size : sizes) {
+    if (least && size / 2 >= least->least_bytes) continue;  // One window alone would take more.
+    try {
+      return build(size == whole ? std::nullopt : std::optional(size));
+    } catch (const LimitError& error) {
+      if (!least || error.least_bytes < least->least_bytes) least = error;
+    }
+  }
+  throw LimitError(*least);
 }
 
 Windows cut_into_windows(Graph& graph, int64_t window_bytes) {

@@ -125,8 +125,7 @@ void Draft::hold_weights_between_uses(int64_t budget) {
 }
 
 bool Draft::may_prefetch(const Stay& stay) const {
-  return stay.arrival == Stay::Arrival::on_demand && problem_.prefetches &&
-         (problem_.fills_windows_ahead || !is_window(stay));
+  return stay.arrival == Stay::Arrival::on_demand && problem_.may_prefetch(problem_.tensors[stay.tensor]);
 }
 
 /// Working backwards, each copy makes way for those after it. A window does not: it stays close to its use.
@@ -212,7 +211,6 @@ TierPlan Draft::place(std::optional<int64_t> capacity) && {
   }
   plan_.arena_bytes = height_of(lifetimes, offsets);
   plan_.lower_bound_bytes = peak();
-
   return std::move(plan_);
 }
 

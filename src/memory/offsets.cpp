@@ -7,8 +7,10 @@
 #include <numeric>
 #include <utility>
 
+#include "memory/bundles.h"
 #include "memory/occupancy.h"
 #include "memory/search.h"
+#include "memory/squeezer.h"
 #include "support/containers.h"
 
 namespace heddle::memory {
@@ -83,27 +85,79 @@ int64_t restart_length(uint64_t attempt) {
   return static_cast<int64_t>(attempt + 1) / 2;
 }
 
-/// Unless only the goal will do, two attempts in three aim part of the way there.
+/// Both searches, on one form of a problem: the buffers as they are, or bundled.
+class Solver {
+ public:
+  Solver(std::span<const Lifetime> buffers, std::span<const int64_t> offsets)
+      : search_(buffers),
+        squeezer_(buffers, offsets),
+        count_(std::ssize(buffers)),
+        least_(lower_bound_bytes(buffers)) {}
+
+  int64_t steps() const { return search_.steps() + squeezer_.steps(); }
+  /// No plan of this form is lower.
+  int64_t least() const { return least_; }
+
+  /// Gives the search that has had less a short turn at beating `best`, of at most `effort`.
+  std::optional<std::vector<int64_t>> take_turn(int64_t best, int64_t goal, Effort effort) {
+    goal = std::max(goal, least_);
+    if (search_.steps() <= squeezer_.steps()) {
+      effort.steps = search_.steps() + effort.steps;
+      return backtrack(best, goal, effort);
+    }
+    effort.steps = squeezer_.steps() + std::min(effort.steps, search_.steps() - squeezer_.steps());
+    return squeezer_.squeeze(std::max(goal, best - 1 - best / squeezes_per_height), effort);
+  }
+
+ private:
+  static constexpr int64_t squeezes_per_height = 256;
+  static constexpr int64_t choices_per_buffer = 8;
+  static constexpr uint64_t attempts_per_length = 20;  ///< One for each way in which `Search` orders choices.
+
+  /// A tight height prunes so much more that it can be easier to meet than a loose one, so aims take turns.
+  std::optional<std::vector<int64_t>> backtrack(int64_t best, int64_t goal, const Effort& effort) {
+    const int64_t part_way = std::max(goal, best - 1 - ((best - goal) >> (1 + attempts_ / 3 % 3)));
+    const std::array aims{goal, part_way, goal > least_ ? least_ : part_way};
+    const int64_t height = aims[attempts_ % aims.size()];
+    const int64_t choices =
+        restart_length(attempts_++ / attempts_per_length + 1) * choices_per_buffer * count_;
+    const Search::Outcome outcome = search_.attempt(height, choices, effort);
+    if (outcome == Search::Outcome::impossible) least_ = height + 1;
+    return outcome == Search::Outcome::found ? std::optional(search_.offsets()) : std::nullopt;
+  }
+
+  Search search_;
+  Squeezer squeezer_;
+  int64_t count_;
+  int64_t least_;
+  uint64_t attempts_ = 0;
+};
+
+/// Bundled buffers are far easier to plan, but their best plan may not be the best, so the two forms share
+/// the effort. If `only_goal`, it ends as soon as that is out of reach.
 void improve(Plan& best, std::span<const Lifetime> buffers, int64_t goal, bool only_goal,
              const Effort& effort) {
-  constexpr int64_t choices_per_buffer = 8;
-  constexpr uint64_t attempts_per_length = 20;  // One for each way in which the search orders its choices.
-  Search search(buffers);
-  int64_t stride = (best.bytes - goal) / 2;
-  for (uint64_t attempt = 0; best.bytes > goal && !search.is_spent(effort); ++attempt) {
-    const bool aims_at_goal = only_goal || attempt % 3 == 0;
-    const int64_t height = aims_at_goal ? goal : std::max(goal, best.bytes - 1 - stride);
-    const int64_t choices =
-        restart_length(attempt / attempts_per_length + 1) * choices_per_buffer * std::ssize(buffers);
-    const Search::Outcome outcome = search.attempt(height, choices, effort);
-    if (outcome == Search::Outcome::found) {
-      best.offsets = search.offsets();
-      best.bytes = height_of(buffers, best.offsets);
-    } else if (outcome == Search::Outcome::impossible) {
-      if (only_goal) return;
-      goal = height + 1;
+  const auto offer = [&](std::vector<int64_t> offsets) {
+    if (const int64_t bytes = height_of(buffers, offsets); bytes < best.bytes)
+      best = {std::move(offsets), bytes};
+  };
+  const auto has_hope = [&](const Solver& solver) {
+    return solver.least() <= (only_goal ? goal : best.bytes - 1);
+  };
+
+  const Bundles bundles(buffers);
+  const bool are_fewer = bundles.lifetimes().size() < buffers.size();
+  const Plan first = place_by_heuristic(bundles.lifetimes(), goal);
+  offer(bundles.unbundle(first.offsets));
+  Solver bundled(bundles.lifetimes(), first.offsets);
+  Solver plain(buffers, best.offsets);
+  while (best.bytes > goal && has_hope(plain) && !effort.is_spent(plain.steps() + bundled.steps())) {
+    const Effort left{effort.steps - plain.steps() - bundled.steps(), effort.deadline};
+    if (are_fewer && has_hope(bundled) && bundled.steps() <= plain.steps()) {
+      if (const auto offsets = bundled.take_turn(best.bytes, goal, left)) offer(bundles.unbundle(*offsets));
+    } else if (auto offsets = plain.take_turn(best.bytes, goal, left)) {
+      offer(std::move(*offsets));
     }
-    if (!aims_at_goal) stride = (best.bytes - goal) >> (1 + attempt / 3 % 3);
   }
 }
 

@@ -19,6 +19,10 @@ struct Lifetime {
 struct Effort {
   int64_t steps = 20'000'000;  ///< Each is a look at one buffer, and takes a few nanoseconds.
   std::optional<std::chrono::steady_clock::time_point> deadline;
+
+  bool is_spent(int64_t steps_taken) const {
+    return steps_taken >= steps || (deadline && std::chrono::steady_clock::now() >= *deadline);
+  }
 };
 
 /// An offset for each buffer, such that buffers that are live together share no byte. Each offset is a sum of

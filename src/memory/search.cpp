@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
-
 #include <numeric>
+
+#include "memory/sections.h"
 
 namespace heddle::memory {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 /// The search recurses once for each buffer that it places.
 constexpr int greatest_depth = 10'000;
 constexpr int64_t choices_between_clock_readings = 64;
+constexpr int64_t steps_to_rank = 40;
 /// Each attempt forgets this share of the failures before it.
 constexpr double forgetting = 0.1;
 /// How far random factors may stretch the measures by which items are ranked.
@@ -21,23 +23,12 @@ constexpr double rank_noise = 0.3;
 Search::Search(std::span<const Lifetime> buffers) : buffer_of_(buffers.size()) {
   std::iota(buffer_of_.begin(), buffer_of_.end(), 0);
   std::ranges::stable_sort(buffer_of_, {}, [&](size_t buffer) { return buffers[buffer].start; });
-  std::vector<int64_t> ends;
-  for (const Lifetime& buffer : buffers) ends.push_back(buffer.end);
-  std::ranges::sort(ends);
-
-  // A start opens a section only if something has ended since the last one: the rest hold fewer buffers.
-  std::vector<int64_t> openings;
-  for (const size_t index : buffer_of_) {
-    const Lifetime& buffer = buffers_.emplace_back(buffers[index]);
-    if (openings.empty() || *std::ranges::upper_bound(ends, openings.back()) <= buffer.start)
-      openings.push_back(buffer.start);
-    items_.push_back({.first = static_cast<int>(openings.size()) - 1, .size = buffer.size});
-  }
-  sections_.resize(openings.size() + 1);
-  for (size_t i = 0; i < items_.size(); ++i) {
-    items_[i].last = static_cast<int>(std::ranges::lower_bound(openings, buffers_[i].end) - openings.begin());
-    sections_[items_[i].first].load += items_[i].size;
-    sections_[items_[i].last].load -= items_[i].size;
+  for (const size_t index : buffer_of_) buffers_.push_back(buffers[index]);
+  sections_.resize(buffers.size() + 1);
+  for (const auto& [first, last, size] : in_sections(buffers_)) {
+    items_.push_back({.first = static_cast<int>(first), .last = static_cast<int>(last), .size = size});
+    sections_[first].load += size;
+    sections_[last].load -= size;
   }
   for (size_t s = 1; s < sections_.size(); ++s) sections_[s].load += sections_[s - 1].load;
 }
@@ -48,6 +39,7 @@ Search::Outcome Search::attempt(int64_t height, int64_t most_choices, const Effo
   choices_left_ = most_choices;
   effort_ = &effort;
   rank_items();
+  steps_ += steps_to_rank * std::ssize(items_);
   ++attempts_;
   for (Section& section : sections_) section.failures *= 1 - forgetting;
   if (solve_apart({0, static_cast<int>(items_.size())}, 0)) return Outcome::found;
@@ -58,10 +50,6 @@ std::vector<int64_t> Search::offsets() const {
   std::vector<int64_t> offsets(items_.size());
   for (size_t i = 0; i < items_.size(); ++i) offsets[buffer_of_[i]] = items_[i].low;
   return offsets;
-}
-
-bool Search::is_spent(const Effort& effort) const {
-  return steps_ >= effort.steps || (effort.deadline && std::chrono::steady_clock::now() >= *effort.deadline);
 }
 
 /// No one order suits every problem, so attempts take turns among several, blurred a little.
@@ -113,7 +101,8 @@ bool Search::solve_apart(Group group, int depth) {
 bool Search::solve(Group group, int depth) {
   while (true) {
     steps_ += group.end - group.begin;
-    if (depth > greatest_depth || (choices_left_ % choices_between_clock_readings == 0 && is_spent(*effort_)))
+    if (depth > greatest_depth ||
+        (choices_left_ % choices_between_clock_readings == 0 && effort_->is_spent(steps_)))
       choices_left_ = 0;
     if (--choices_left_ <= 0) return false;
     const std::optional<int64_t> level = lowest_level(group);

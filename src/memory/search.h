@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <random>
 
@@ -24,7 +23,7 @@ class Search {
   Outcome attempt(int64_t height, int64_t most_choices, const Effort& effort);
   /// After an attempt that found them.
   std::vector<int64_t> offsets() const;
-  bool is_spent(const Effort& effort) const;
+  int64_t steps() const { return steps_; }
 
  private:
   /// Time is cut into sections, within which the same buffers are live.

@@ -19,10 +19,12 @@ constexpr double nested_repeats = 8;
 
 std::vector<bool> no_residents(const Problem& problem) { return std::vector<bool>(problem.tensors.size()); }
 
-int64_t largest_weight(const Problem& problem) {
+/// Space that is kept for prefetching goes by this.
+int64_t largest_prefetch(const Problem& problem) {
   int64_t largest = 0;
   for (const Tensor& tensor : problem.tensors) {
-    if (tensor.kind != Tensor::Kind::activation) largest = std::max(largest, tensor.size);
+    if (tensor.kind != Tensor::Kind::activation && problem.may_prefetch(tensor))
+      largest = std::max(largest, tensor.size);
   }
   return largest;
 }
@@ -32,7 +34,7 @@ std::vector<bool> choose_residents(const Problem& problem, int64_t budget) {
   Draft streamed(problem, no_residents(problem));
   streamed.evict_activations(budget);
   const int64_t least = streamed.peak();
-  streamed.prefetch(std::min(budget, least + 2 * largest_weight(problem)));
+  streamed.prefetch(std::min(budget, least + 2 * largest_prefetch(problem)));
 
   std::vector<double> seconds_per_byte(problem.tensors.size());
   for (const Stay& stay : streamed.plan().stays) {
@@ -61,7 +63,7 @@ TierPlan plan_within(const Problem& problem, int64_t budget, int64_t capacity) {
   const int64_t resident_bytes = draft.plan().resident_bytes;
   budget -= resident_bytes;
   draft.evict_activations(budget);
-  draft.hold_weights_between_uses(budget - (problem.prefetches ? largest_weight(problem) : 0));
+  draft.hold_weights_between_uses(budget - largest_prefetch(problem));
   draft.prefetch(budget);
   draft.overlap_evictions(budget);
   return std::move(draft).place(capacity - resident_bytes);

@@ -43,6 +43,10 @@ struct Problem {
   Link link;
   bool prefetches = true;
   bool fills_windows_ahead = true;
+
+  bool may_prefetch(const Tensor& tensor) const {
+    return prefetches && (fills_windows_ahead || tensor.kind != Tensor::Kind::window);
+  }
 };
 
 /// A time that a tensor spends in the arena: the steps in [start, end).

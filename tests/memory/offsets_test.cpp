@@ -3,7 +3,8 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <random>
+
+#include "memory/problems.h"
 
 namespace heddle::memory {
 namespace {
@@ -13,18 +14,6 @@ int64_t planned_bytes(const std::vector<Lifetime>& buffers) {
   int64_t bytes = 0;
   for (size_t i = 0; i < buffers.size(); ++i) bytes = std::max(bytes, offsets[i] + buffers[i].size);
   return bytes;
-}
-
-std::vector<Lifetime> random_buffers(unsigned seed, int count, int longest_life) {
-  std::mt19937 random(seed);
-  const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
-  std::vector<Lifetime> buffers(count);
-  for (Lifetime& buffer : buffers) {
-    buffer.start = below(count);
-    buffer.end = buffer.start + 1 + below(longest_life);
-    buffer.size = 64 * (1 + below(100));
-  }
-  return buffers;
 }
 
 TEST(LowerBound, IsThePeakOfLiveBytes) {
@@ -44,14 +33,14 @@ TEST(PlanOffsets, GivesNoSpaceToBuffersThatNeedNone) {
 TEST(PlanOffsets, NeverOverlapsBuffersThatAreLiveTogether) {
   for (unsigned seed = 0; seed < 200; ++seed) {
     const std::vector<Lifetime> buffers = random_buffers(seed, 1 + seed, 1 + seed % 40);
-    const std::vector<int64_t> offsets = plan_offsets(buffers);
+    const std::vector<int64_t> offsets = plan_offsets(buffers, std::nullopt, {.steps = 1'000'000});
     for (size_t a = 0; a < buffers.size(); ++a) {
       ASSERT_EQ(offsets[a] % 64, 0);
       for (size_t b = 0; b < a; ++b) {
-        const bool share_a_step = buffers[a].start < buffers[b].end && buffers[b].start < buffers[a].end;
         const bool share_a_byte =
             offsets[a] < offsets[b] + buffers[b].size && offsets[b] < offsets[a] + buffers[a].size;
-        ASSERT_FALSE(share_a_step && share_a_byte) << "seed " << seed << ", buffers " << a << " and " << b;
+        ASSERT_FALSE(share_a_step(buffers[a], buffers[b]) && share_a_byte)
+            << "seed " << seed << ", buffers " << a << " and " << b;
       }
     }
   }

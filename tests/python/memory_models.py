@@ -48,7 +48,7 @@ def hourglass(depth, rows, width):
     """Each value of the way in is needed again on the way out, as in training."""
     body = "".join(f"a{i + 1} = MatMul(a{i}, w{i}) " for i in range(depth)) + f"b{depth} = Tanh(a{depth}) "
     for i in reversed(range(depth)):
-        body += f"m{i} = MatMul(b{i + 1}, w{i}) b{i} = Mul(m{i}, a{i}) "
+        body += f"m{i} = MatMul(b{i + 1}, w{i}) s{i} = Add(m{i}, a{i}) b{i} = Sigmoid(s{i}) "
     shape = f"float[{rows}, {width}]"
     weights = {f"w{i}": (width, width) for i in range(depth)}
     return with_weights(f"hourglass ({shape} a0) => ({shape} b0) {{ {body} }}", **weights)

@@ -45,9 +45,9 @@ def test_an_operand_that_is_read_in_another_way_is_kept(body):
 
 def test_a_reshape_of_a_dead_value_is_no_kernel():
     model = with_weights(
-        """g (float[6, 8] x) => (float[48] y, int64[6, 8] order) <int64[1] k = {8}, int64[1] flat = {48}> {
-            sorted, order = TopK(x, k)
-            [view] y = Reshape(sorted, flat)
+        """g (float[6, 8] x) => (float[48] y) <int64 axis = {1}, int64[1] flat = {48}> {
+            sums = CumSum(x, axis)
+            [view] y = Reshape(sums, flat)
         }"""
     )
     report = compile_and_check(model)
@@ -67,13 +67,12 @@ def test_branches_run_one_after_another():
 def test_state_is_updated_where_it_is_after_its_last_reader():
     model = with_weights(
         """step (float[48, 48] x, float[48, 48] w) => (float[48, 48] next, float[48, 48] y) {
-            gradient = MatMul(x, x)
-            next = Sub(w, gradient)
-            y = MatMul(x, w)
+            next = Sub(w, x)
+            y = Mul(x, w)
         }"""
     )
     module = heddle.compile(model, state={"next": "w"})
-    assert module.report()["memory"]["arena_bytes"] < SQUARE_BYTES
+    assert module.report()["memory"]["arena_bytes"] == 0
     inputs = {"x": random(48, 48) / 7, "w": random(48, 48, seed=1)}
     outputs = module.run(inputs)
     assert_same([outputs["next"], outputs["y"]], run_onnxruntime(model, inputs))

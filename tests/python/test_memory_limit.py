@@ -1,6 +1,7 @@
 """Running under `memory_limit`."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import heddle
 from memory_models import hourglass, layers, random, tied_embedding, with_weights
 from oracle import assert_same, run_onnxruntime
+from random_graphs import RandomGraph
 
 ROOT = Path(__file__).parents[2]
 BIN = ROOT / "build" / "bin"
@@ -81,7 +83,10 @@ def test_a_bad_index_is_reported_through_windows():
 @pytest.mark.parametrize(
     ("graph", "weights"),
     [
-        ("(float[3, 50] x) => (float[3, 333] y) { y = Gemm<transB = 1>(x, w, b) }", {"w": (333, 50), "b": (333,)}),
+        (
+            "(float[3, 50] x) => (float[3, 333] y) { y = Gemm<transB = 1>(x, w, b) }",
+            {"w": (333, 50), "b": (333,)},
+        ),
         ("(float[2, 333] x) => (float[2, 333] y) { y = Gemm(x, w, x) }", {"w": (333, 333)}),
         ("(float[1, 16, 5, 5] x) => (float[1, 130, 3, 3] y) { y = Conv(x, w) }", {"w": (130, 16, 3, 3)}),
         ("(float[70, 1, 16] x) => (float[70, 1, 16] y) { y = MatMul(x, w) }", {"w": (70, 16, 16)}),
@@ -114,9 +119,25 @@ def test_the_least_limit_that_an_error_gives_works(case):
     assert_same(list(module.run(inputs).values()), run_onnxruntime(model, inputs))
 
 
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HEDDLE_LIMITED_GRAPHS", "12"))))
+def test_random_graphs_run_in_their_least_limit_and_above_it(seed):
+    graph = RandomGraph(seed)
+    model = graph.model()
+    expected = run_onnxruntime(model, graph.inputs)
+    least = least_limit(model)
+    assert least_limit(model, least - 1) == least
+    most = heddle.compile(model).report()["memory"]["peak_bytes"]
+    for limit in least, max(least, (least + most) // 2):
+        module = heddle.compile(model, memory_limit=limit)
+        assert module.report()["memory"]["peak_bytes"] <= limit
+        assert_same(list(module.run(graph.inputs).values()), expected)
+
+
 def test_an_error_names_the_kernel_that_needs_the_most():
     model = with_weights(
-        "g (float[64, 4] x) => (float[64, 4] y) { a = MatMul(x, u) [widest] b = MatMul(a, v) y = MatMul(b, w) }",
+        """g (float[64, 4] x) => (float[64, 4] y) {
+            a = MatMul(x, u) [widest] b = MatMul(a, v) y = MatMul(b, w)
+        }""",
         u=(4, 16),
         v=(16, 24),
         w=(24, 4),
@@ -157,7 +178,8 @@ def test_streams_within_loops_and_branches():
     model = with_weights(
         """g (float[4, 60] x, int64 trips, bool flag) => (float[4, 60] y) {
             skip = MatMul(x, w0)
-            looped = Loop(trips, , skip) <body = body (int64 i, bool go, float[4, 60] h) => (bool on, float[4, 60] next) {
+            looped = Loop(trips, , skip) <body = body (int64 i, bool go, float[4, 60] h)
+                => (bool on, float[4, 60] next) {
                 on = Identity(go) a = MatMul(h, w1) b = Tanh(a) next = MatMul(b, w2)
             }>
             chosen = If(flag) <
@@ -177,7 +199,9 @@ def test_streams_within_loops_and_branches():
 def test_each_rank_streams_its_own_shards():
     model, inputs, _ = CASES["weights"]
     shardings = {f"w{i}": '[{}, {"a"}]' for i in range(12)}
-    module = heddle.compile(model, target="nvptx:sm_90", mesh={"a": 2}, shardings=shardings, memory_limit=24_000)
+    module = heddle.compile(
+        model, target="nvptx:sm_90", mesh={"a": 2}, shardings=shardings, memory_limit=24_000
+    )
     assert module.report()["memory"]["streamed_bytes"] > 0
     assert_same(list(module.run(inputs, device="emulator").values()), run_onnxruntime(model, inputs))
 
@@ -223,7 +247,9 @@ def test_the_runtime_stays_near_the_limit_and_the_trace_shows_its_copies(tmp_pat
     subprocess.run([BIN / "heddle", "bench", "m", "--seconds", "0.01", "--trace", "trace.json"], check=True)
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     copies = [event for event in events if event["cat"] == "copy"]
-    assert sum(copy["args"]["bytes"] for copy in copies) == heddle.load("m").report()["memory"]["streamed_bytes"]
+    assert (
+        sum(copy["args"]["bytes"] for copy in copies) == heddle.load("m").report()["memory"]["streamed_bytes"]
+    )
     assert {copy["tid"] for copy in copies} - {event["tid"] for event in events if event["cat"] == "kernel"}
 
 

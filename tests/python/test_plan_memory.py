@@ -33,12 +33,31 @@ def perfect_packing(seed, count, side=1024):
     return [pieces[i] for i in random.permutation(count)]
 
 
+def scattered(seed, count):
+    """Lifetimes and sizes that have nothing to do with each other."""
+    random = np.random.default_rng(seed)
+    starts, lives, sizes = (random.integers(1, most, count) for most in (1000, 300, 1000))
+    return np.stack([starts, starts + lives, sizes], axis=1).tolist()
+
+
+def lower_bound(buffers):
+    return max(sum(size for start, end, size in buffers if start <= now < end) for now, _, _ in buffers)
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_fits_a_capacity_that_the_heuristic_misses(seed):
-    buffers = perfect_packing(seed, 60)
-    assert height(buffers, heddle.plan_memory(buffers, time_limit_seconds=0)) > 1024
+def test_finds_a_perfect_packing(seed):
+    buffers = perfect_packing(seed, 300)
     assert height(buffers, heddle.plan_memory(buffers, capacity=1024, time_limit_seconds=100)) == 1024
     assert height(buffers, heddle.plan_memory(buffers, time_limit_seconds=100)) == 1024
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fits_a_capacity_that_the_heuristic_misses(seed):
+    buffers = scattered(seed, 200)
+    capacity = lower_bound(buffers) * 102 // 100
+    with pytest.raises(heddle.Error, match=f"found no plan within a capacity of {capacity}"):
+        heddle.plan_memory(buffers, capacity, time_limit_seconds=0)
+    assert height(buffers, heddle.plan_memory(buffers, capacity, time_limit_seconds=100)) <= capacity
 
 
 def test_takes_arrays_and_empty_problems():
@@ -50,7 +69,6 @@ def test_takes_arrays_and_empty_problems():
     ("arguments", "message"),
     [
         (([(0, 2, 8), (1, 3, 8)], 15), "16 bytes are live at once"),
-        ((perfect_packing(0, 60), 1024, 0), "found no plan within a capacity of 1024"),
         (([(3, 2, 8)],), "buffer 0 ends at 2, before it starts at 3"),
         (([(0, 2, -8)],), "negative size"),
         (([(0, 1, 2**62)] * 2,), "add up to more than"),
