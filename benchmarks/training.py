@@ -1,6 +1,7 @@
 """Prints the error of every weight gradient against PyTorch, and the time of forward plus backward."""
 
 import argparse
+import copy
 import os
 import sys
 import time
@@ -87,28 +88,54 @@ def worst_error(actual: Arrays, expected: Arrays) -> float:
     return float(np.max(errors))
 
 
-def compare(name: str, batch: int, threads: int, rounds: int) -> bool:
+def widened(specimen: Specimen) -> Specimen:
+    inputs = {name: x.double() if x.is_floating_point() else x for name, x in specimen.inputs.items()}
+    return Specimen(copy.deepcopy(specimen.model).double(), inputs, specimen.output_names)
+
+
+def compile_gradients(specimen: Specimen, path: Path) -> heddle.Module:
+    weights = [name for name, _ in specimen.model.named_parameters()]
+    return heddle.compile(heddle.vjp(exported(specimen, path), weights))
+
+
+def inputs_of(specimen: Specimen, cotangent: torch.Tensor) -> Arrays:
+    tensors = {**specimen.inputs, f"{specimen.output_names[0]}.cotangent": cotangent}
+    return {name: tensor.numpy() for name, tensor in tensors.items()}
+
+
+def compare(name: str, batch: int, threads: int, rounds: int, notes: list[str]) -> bool:
     torch.manual_seed(0)
     specimen = MODELS[name](batch)
     path = exported(specimen, CACHE / f"{name}-training-batch{batch}.onnx")
-    weights = [weight for weight, _ in specimen.model.named_parameters()]
     start = time.perf_counter()
-    context = heddle.compile(heddle.vjp(path, weights)).context(threads=threads)
+    context = compile_gradients(specimen, path).context(threads=threads)
     compile_seconds = time.perf_counter() - start
 
-    [(output, result)] = run_pytorch(specimen).items()
+    [result] = run_pytorch(specimen).values()
     cotangent = torch.randn(result.shape, generator=torch.Generator().manual_seed(1))
-    inputs = {key: tensor.numpy() for key, tensor in specimen.inputs.items()}
-    inputs[f"{output}.cotangent"] = cotangent.numpy()
-    error = worst_error(context.run(inputs), run_pytorch(specimen, cotangent))
-    row = f"| {name:<13} | {len(weights):7} | {compile_seconds:9.1f} | {error:7.1e} |"
+    inputs, expected = inputs_of(specimen, cotangent), run_pytorch(specimen, cotangent)
+    error = worst_error(context.run(inputs), expected)
+    row = f"| {name:<13} | {len(expected):7} | {compile_seconds:9.1f} | {error:7.1e} |"
     if rounds > 0:
         ours, theirs = time_in_turns(
             lambda: context.run(inputs), lambda: run_pytorch(specimen, cotangent), rounds=rounds
         )
         row += f" {1e3 * ours:9.1f} | {1e3 * theirs:10.1f} | {theirs / ours:4.2f}x |"
     print(row, flush=True)
-    return error <= TOLERANCE
+    if error <= TOLERANCE:
+        return True
+
+    # Rounding flips a few of millions of ReLUs, and each flip moves a gradient by about the tolerance. Then
+    # only float64 can tell whether the derivatives are right.
+    wide, cotangent = widened(specimen), cotangent.double()
+    exact = run_pytorch(wide, cotangent)
+    module = compile_gradients(wide, path.with_stem(f"{path.stem}-float64"))
+    wide_error = worst_error(module.run(inputs_of(wide, cotangent), threads=threads), exact)
+    own_error = worst_error(expected, exact)
+    notes.append(
+        f"{name}: the error is {wide_error:.1e} in float64; PyTorch's float32 is {own_error:.1e} from that"
+    )
+    return wide_error <= TOLERANCE and error <= max(TOLERANCE, 3 * own_error)
 
 
 def main() -> int:
@@ -123,9 +150,12 @@ def main() -> int:
     print(f"float32, batch {arguments.batch}, {arguments.threads} threads\n")
     print("| model         | weights | compile s |   error | Heddle ms | PyTorch ms | speed |")
     print("|:--------------|--------:|----------:|--------:|----------:|-----------:|------:|")
+    notes: list[str] = []
     passed = [
-        compare(name, arguments.batch, arguments.threads, arguments.rounds) for name in arguments.models
+        compare(name, arguments.batch, arguments.threads, arguments.rounds, notes)
+        for name in arguments.models
     ]
+    print("", *notes, sep="\n")
     return 0 if all(passed) else 1
 
 

@@ -4,7 +4,6 @@
 
 #include "driver/selection.h"
 #include "relay/autodiff/autodiff.h"
-#include "relay/regions.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
@@ -34,11 +33,9 @@ class Differentiation final : public driver::Transform {
       };
       fail("no output has a derivative: {}", join(signature.outputs, describe, "; "));
     }
-    std::set<std::string> taken;
-    for (const DeclaredValue& value : concatenate(signature.inputs, signature.outputs))
-      taken.insert(value.name);
-    seeds_ = mode == Mode::forward ? renamed(wrt_, ".tangent", taken) : renamed(of_, ".cotangent", taken);
-    results_ = mode == Mode::forward ? renamed(of_, ".tangent", taken) : renamed(wrt_, ".grad", taken);
+    const bool is_forward = mode == Mode::forward;
+    seeds_ = renamed(is_forward ? wrt_ : of_, is_forward ? ".tangent" : ".cotangent", signature.inputs);
+    results_ = renamed(is_forward ? of_ : wrt_, is_forward ? ".tangent" : ".grad", signature.outputs);
   }
 
   void declare(driver::Signature& signature) const override {
@@ -47,7 +44,6 @@ class Differentiation final : public driver::Transform {
   }
 
   void apply(relay::Graph& graph) const override {
-    relay::unroll_loops(graph);
     const relay::Derivative derivative{
         .of = map_to_vector(
             of_, [&](const DeclaredValue& value) { return driver::find_result(graph, value.name); }),
@@ -70,7 +66,9 @@ class Differentiation final : public driver::Transform {
 
  private:
   static DeclaredValues renamed(DeclaredValues values, const std::string& suffix,
-                                std::set<std::string>& taken) {
+                                const DeclaredValues& others) {
+    std::set<std::string> taken;
+    for (const DeclaredValue& other : others) taken.insert(other.name);
     for (DeclaredValue& value : values) {
       const std::string wanted = value.name += suffix;
       for (int number = 2; !taken.insert(value.name).second; ++number)

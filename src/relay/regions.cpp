@@ -114,7 +114,7 @@ class Copier {
 std::vector<bool> return_rows_instead(Graph& region) {
   std::vector<bool> is_row(region.outputs.size());
   std::erase_if(region.nodes, [&](const Node& node) {
-    if (!node.as<Update>() || node.op != row_update) return false;
+    if (!writes_row(node)) return false;
     const size_t result = index_of(region.inputs, node.inputs.back()).value();
     region.outputs[result].value = node.inputs[0];
     is_row[result] = true;
@@ -259,6 +259,8 @@ ValueId add_row_update(Graph& region, ValueId rows, ValueId row, const Loop& loo
                            .origins = std::move(origins),
                            .action = Update()})[0];
 }
+
+bool writes_row(const Node& node) { return node.as<Update>() != nullptr && node.op == row_update; }
 
 void unroll_loops(Graph& graph) {
   std::vector<ValueId> replacements(graph.values.size());

@@ -29,6 +29,7 @@ void move_constants_into_regions(Graph& graph);
 /// In a loop's region: appends an update that gives `rows` with `row` at the loop's iteration of axis 0.
 ValueId add_row_update(Graph& region, ValueId rows, ValueId row, const Loop& loop,
                        std::vector<Origin> origins);
+bool writes_row(const Node& node);
 
 /// Replaces each loop that takes a constant number of trips, in regions too, by that many copies of its
 /// region. Rows that it writes one by one are concatenated instead, so none of its updates is left.

@@ -37,13 +37,14 @@ Recalled linear_attention(Emitter& graph, const LinearAttention& operands) {
   const Expr& key_size = operands.keys.shape()[3];
   const int64_t heads = heads_of(operands.values);
   const int64_t readers = std::max<int64_t>(heads_of(operands.queries) / heads, 1);
+  const DType working = working_dtype(operands.values.dtype());
 
   // Each column of a state evolves on its own, so it is an iteration's work and is stored in a row.
   Procedure p("linear_attention");
-  const Tensor output = p.result("output", DType::f32, replaced(values, 1, heads * readers));
-  const Tensor columns = p.result("columns", DType::f32, {values[0], heads, values[3], key_size});
+  const Tensor output = p.result("output", working, replaced(values, 1, heads * readers));
+  const Tensor columns = p.result("columns", working, {values[0], heads, values[3], key_size});
   const Tensor history = p.result(
-      "history", DType::f32, {values[0], operands.keeps_history ? values[2] : 0, heads, key_size, values[3]});
+      "history", working, {values[0], operands.keeps_history ? values[2] : 0, heads, key_size, values[3]});
   p.parallel({values[0], heads, values[3]}, [&](const Indices& i) {
     const auto state = [&](const Expr& row) { return columns(i[0], i[1], i[2], row); };
     p.repeat(key_size, [&](const Expr& row) {
@@ -52,10 +53,10 @@ Recalled linear_attention(Emitter& graph, const LinearAttention& operands) {
     p.repeat(values[2], [&](const Expr& token) {
       const auto read = [&](const Tensor& x, const Expr& element, const Expr& reader = 0) {
         const Expr head = floor_div(i[1] * readers + reader, heads * readers / heads_of(x));
-        return cast(DType::f32, x(i[0], head, token, is_one(x.shape()[3]) ? 0 : element));
+        return cast(working, x(i[0], head, token, is_one(x.shape()[3]) ? 0 : element));
       };
       const auto recall = [&](const Tensor& cues, const Expr& reader) {
-        Expr total = p.variable("recalled", tir::float_constant(DType::f32, 0));
+        Expr total = p.variable("recalled", tir::float_constant(working, 0));
         p.repeat(key_size,
                  [&](const Expr& row) { p.set(total, total + state(row) * read(cues, row, reader)); });
         return total;

@@ -82,8 +82,10 @@ Tensor average_pool(const Tensor& x, const Window& window, Rounding rounding, Di
 Tensor lp_pool(const Tensor& x, const Window& window, Rounding rounding, int64_t p) {
   if (p < 1) fail("p must be positive, not {}", p);
   const Tensor powers = map_float("power", widen(x), [&](const Expr& v) { return power(abs(v), p); });
-  return map("root", sum_pool(powers, window, rounding),
-             [&](const Expr& total) { return cast(x.dtype(), power(total, 1.0 / static_cast<double>(p))); });
+  return map("root", sum_pool(powers, window, rounding), [&](const Expr& total) {
+    // The choice makes the derivative of a window of zeros 0 rather than NaN.
+    return cast(x.dtype(), select(eq(total, 0), 0, power(total, 1.0 / static_cast<double>(p))));
+  });
 }
 
 }  // namespace heddle::topi

@@ -83,7 +83,9 @@ Tensor sum_of_squares(const Tensor& x, const Ints& axes, Dims dims) {
 Tensor l1_norm(const Tensor& x, const Ints& axes, Dims dims) { return sum(abs(x), axes, dims); }
 
 Tensor l2_norm(const Tensor& x, const Ints& axes, Dims dims) {
-  return cast(x.dtype(), sqrt(sum_of_squares(as_working_float(x), axes, dims)));
+  // The choice makes the derivative at the origin 0 rather than NaN.
+  return map("root", sum_of_squares(as_working_float(x), axes, dims),
+             [&](const Expr& total) { return cast(x.dtype(), select(eq(total, 0), 0, sqrt(total))); });
 }
 
 Tensor log_sum(const Tensor& x, const Ints& axes, Dims dims) {

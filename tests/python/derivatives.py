@@ -16,10 +16,6 @@ def draw_like(arrays, random):
     return {name: random.standard_normal(np.shape(array)) for name, array in arrays.items()}
 
 
-def suffixed(arrays, suffix):
-    return {name + suffix: array for name, array in arrays.items()}
-
-
 def floats_of(arrays):
     return {name: array for name, array in arrays.items() if array.dtype == np.float64}
 
@@ -47,6 +43,13 @@ class Derivatives:
         self.forward = heddle.compile(heddle.jvp(graph, wrt), **options)
         self.reverse = heddle.compile(heddle.vjp(graph, wrt), **options)
 
+    def run(self, module, inputs, seeds, ends):
+        """All the outputs, and the derivatives by what they are of. Seeds and derivatives come last."""
+        names = [value.name for value in module.inputs[-len(seeds) :]]
+        outputs = module.run({**inputs, **dict(zip(names, seeds.values(), strict=True))}, device=self.device)
+        added = module.outputs[-len(ends) :]
+        return outputs, {end: outputs[value.name] for end, value in zip(ends, added, strict=True)}
+
     def check(self, function, inputs, weights=None):
         """`function` gives the graph's outputs for any values of its inputs and of `weights`."""
         random = np.random.default_rng(1)
@@ -54,21 +57,19 @@ class Derivatives:
         values = floats_of(function(point))
         tangents = draw_like({name: point[name] for name in self.wrt}, random)
         cotangents = draw_like(values, random)
-        forward = self.forward.run({**inputs, **suffixed(tangents, ".tangent")}, device=self.device)
-        reverse = self.reverse.run({**inputs, **suffixed(cotangents, ".cotangent")}, device=self.device)
+        forward, pushed = self.run(self.forward, inputs, tangents, list(values))
+        reverse, gradients = self.run(self.reverse, inputs, cotangents, self.wrt)
 
         for name, slope in difference_quotient(function, point, tangents).items():
             assert_close(forward[name], values[name], name)
             assert_close(reverse[name], values[name], name)
-            assert_close(forward[f"{name}.tangent"], slope, f"{name}.tangent")
-        gradients = {name: reverse[f"{name}.grad"] for name in self.wrt}
+            assert_close(pushed[name], slope, f"{name}.tangent")
         size = sum(np.abs(values[name]).sum() for name in values)
         for name, gradient in gradients.items():
             assert gradient.shape == point[name].shape
             slope = inner(cotangents, difference_quotient(function, point, {name: tangents[name]}))
             assert_close(np.vdot(gradient, tangents[name]), slope, f"{name}.grad", TOLERANCE + 1e-9 * size)
-        pushed = inner(cotangents, {name: forward[f"{name}.tangent"] for name in values})
-        assert_close(inner(tangents, gradients), pushed, "the two modes", 1e-10)
+        assert_close(inner(tangents, gradients), inner(cotangents, pushed), "the two modes", 1e-10)
 
 
 def check_derivatives(graph, inputs, wrt=None, **options):

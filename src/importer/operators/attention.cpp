@@ -134,7 +134,7 @@ Results linear_attention(Call& call) {
   const double given = call.real("scale", 0);
   const Expr scale = given != 0 ? given : 1 / topi::sqrt(cast(DType::f64, operands.keys.shape()[3]));
   const Tensor output = topi::map("scale", topi::join_heads(results.output), [&](const Expr& element) {
-    return cast(operands.queries.dtype(), element * cast(DType::f32, scale));
+    return cast(operands.queries.dtype(), element * cast(element->dtype, scale));
   });
   const DType state_type = operands.state.value_or(operands.queries).dtype();
   return {output, topi::cast(state_type, results.state), topi::cast(state_type, results.history)};

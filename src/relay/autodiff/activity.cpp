@@ -14,7 +14,37 @@ bool quantizes(const Node& node) {
   });
 }
 
+/// Throws if a node that `ends_derivatives` reads a varying value, and a result depends on it in any way.
+void refuse_paths_through(const Graph& graph, const Derivative& derivative,
+                          const std::function<bool(const Node&)>& ends_derivatives) {
+  const std::vector<bool> varies = find_varying_values(graph, derivative.wrt);
+  std::vector<const Node*> lost_at(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const Node* loss = nullptr;
+    for (const ValueId input : node.inputs) {
+      if (lost_at[input] != nullptr) loss = lost_at[input];
+      if (loss == nullptr && varies[input] && ends_derivatives(node)) loss = &node;
+    }
+    for (const ValueId output : node.outputs) lost_at[output] = loss;
+  }
+  for (const ValueId value : derivative.of) {
+    if (lost_at[value] != nullptr)
+      fail("cannot differentiate {}: it has no derivative", describe(*lost_at[value]));
+  }
+}
+
 }  // namespace
+
+std::vector<bool> find_varying_values(const Graph& graph, const std::vector<ValueId>& sources) {
+  std::vector<bool> varies(graph.values.size());
+  const auto vary = [&](ValueId value) { varies[value] = is_float(graph.values[value].dtype); };
+  std::ranges::for_each(sources, vary);
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::any_of(node.inputs, [&](ValueId input) { return varies[input]; }))
+      std::ranges::for_each(node.outputs, vary);
+  }
+  return varies;
+}
 
 std::vector<bool> find_useful_values(const Graph& graph, const std::vector<ValueId>& results) {
   std::vector<bool> is_useful(graph.values.size());
@@ -40,35 +70,20 @@ tir::Differentiation activity_of(const Node& node, const std::function<bool(Valu
   return activity;
 }
 
+void refuse_quantization(const Graph& graph, const Derivative& derivative) {
+  refuse_paths_through(graph, derivative, quantizes);
+}
+
 void refuse_integer_paths(const Graph& graph, const Derivative& derivative) {
-  std::vector<bool> varies(graph.values.size());
-  std::vector<const Node*> lost_at(graph.values.size());  // Where a derivative ended on its way to the value.
-  for (const ValueId value : derivative.wrt) varies[value] = true;
-  for (const Node& node : graph.nodes) {
-    bool reads_varying = false;
-    const Node* loss = nullptr;
-    for (const ValueId input : node.inputs) {
-      reads_varying |= varies[input];
-      if (lost_at[input] != nullptr && (loss == nullptr || !quantizes(*loss))) loss = lost_at[input];
-    }
-    for (const ValueId output : node.outputs) {
-      const DType dtype = graph.values[output].dtype;
-      varies[output] = reads_varying && is_float(dtype);
-      const bool is_lost = reads_varying && (is_int(dtype) || quantizes(node));
-      lost_at[output] = is_lost && (loss == nullptr || !quantizes(*loss)) ? &node : loss;
-    }
-  }
-  const bool has_float_path =
-      std::ranges::any_of(derivative.of, [&](ValueId value) { return varies[value]; });
-  for (const ValueId value : derivative.of) {
-    const Node* loss = lost_at[value];
-    if (loss != nullptr && (!has_float_path || quantizes(*loss)))
-      fail("cannot differentiate \"{}\": {} has no derivative", graph.values[value].name, describe(*loss));
-  }
+  const std::vector<bool> varies = find_varying_values(graph, derivative.wrt);
+  if (std::ranges::any_of(derivative.of, [&](ValueId value) { return varies[value]; })) return;
+  refuse_paths_through(graph, derivative, [&](const Node& node) {
+    return std::ranges::any_of(node.outputs,
+                               [&](ValueId output) { return is_int(graph.values[output].dtype); });
+  });
 }
 
 tir::Func procedure_of(const Node& node) {
-  if (node.as<Loop>()) fail("it has no derivative unless its number of trips is fixed at compile time");
   if (!node.definition) fail("it has no derivative");
   tir::Func func = *node.definition;
   if (node.as<Update>()) func.inputs.back() = func.outputs[0];
@@ -83,16 +98,8 @@ void differentiating(const Node& node, const std::function<void()>& differentiat
   }
 }
 
-Derivative derivative_in(const Graph& region, const tir::Differentiation& activity) {
-  return {.of = map_to_vector(pick(region.outputs, activity.of), &Output::value),
-          .wrt = map_to_vector(activity.wrt, [&](size_t position) { return region.inputs[position - 1]; })};
-}
-
-std::vector<ValueId> add_inputs_like(Graph& region, const Graph& graph, const std::vector<ValueId>& values) {
-  return map_to_vector(values, [&](ValueId id) {
-    const Value& value = graph.values[id];
-    return add_input(region, value.name, value.dtype, value.shape);
-  });
+ValueId add_input_like(Graph& region, const Value& value) {
+  return add_input(region, value.name, value.dtype, value.shape);
 }
 
 ValueId add_value_like(Graph& graph, ValueId value, std::string_view suffix) {

@@ -10,6 +10,12 @@ namespace heddle::relay {
 /// By ValueId: whether a chain of floats leads from the value to one of `results`.
 std::vector<bool> find_useful_values(const Graph& graph, const std::vector<ValueId>& results);
 
+/// By ValueId: whether a chain of floats leads to the value from one of `sources`.
+std::vector<bool> find_varying_values(const Graph& graph, const std::vector<ValueId>& sources);
+
+/// Throws if a quantization lies between the two ends, where a derivative of zero would hide the mistake.
+void refuse_quantization(const Graph& graph, const Derivative& derivative);
+
 /// The positions of the node's inputs that vary, and of its outputs that are useful. It is active if it has
 /// both.
 tir::Differentiation activity_of(const Node& node, const std::function<bool(ValueId)>& varies,
@@ -29,10 +35,7 @@ std::vector<T> pick(const std::vector<T>& items, const std::vector<size_t>& posi
   return picked;
 }
 
-/// The same for a region of a branch, whose inputs lack the condition.
-Derivative derivative_in(const Graph& region, const tir::Differentiation& activity);
-/// Gives a region an input with the type of each of `values`.
-std::vector<ValueId> add_inputs_like(Graph& region, const Graph& graph, const std::vector<ValueId>& values);
+ValueId add_input_like(Graph& region, const Value& value);
 /// A new value with the type of `value`.
 ValueId add_value_like(Graph& graph, ValueId value, std::string_view suffix);
 

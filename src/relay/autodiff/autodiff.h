@@ -2,7 +2,7 @@
 
 #include "relay/graph.h"
 
-/// Differentiating graphs. Both modes append ordinary nodes. Loops must have been unrolled where they can be.
+/// Differentiating graphs. Both modes append ordinary nodes.
 namespace heddle::relay {
 
 /// The derivative of some values with respect to some inputs or constants. All are floats.
@@ -23,8 +23,8 @@ std::vector<ValueId> add_tangents(Graph& graph, const Derivative& derivative,
 std::vector<ValueId> add_gradients(Graph& graph, const Derivative& derivative,
                                    const std::vector<ValueId>& cotangents, bool recomputes = false);
 
-/// Throws if a quantization lies between the two ends, or if nothing but integers does. A derivative of zero
-/// would hide the mistake.
+/// Throws if nothing but integers leads from one end to the other. A derivative of zero would hide the
+/// mistake.
 void refuse_integer_paths(const Graph& graph, const Derivative& derivative);
 
 }  // namespace heddle::relay

@@ -2,9 +2,10 @@
 
 #include <utility>
 
-#include "relay/autodiff/activity.h"
+#include "relay/autodiff/control_flow.h"
 #include "relay/autodiff/overrides.h"
 #include "relay/autodiff/terms.h"
+#include "relay/regions.h"
 #include "support/containers.h"
 #include "tir/autodiff/derivatives.h"
 
@@ -33,23 +34,24 @@ class ForwardSweep {
       }
     }
     stages_.attribute_to({});
-    return map_to_vector(stages_.tensors(derivative.of), [&](const Tensor& result) {
-      return stages_.store(tangents_.contains(result) ? tangents_.at(result) : zeros_like(result));
-    });
+    return stages_.store(tangents_of(derivative.of));
   }
 
  private:
   void append(const Node& node, const tir::Differentiation& activity) {
     stages_.attribute_to(node.origins);
     const Tensors outputs = stages_.tensors(pick(node.outputs, activity.of));
-    const Tensors given = map_to_vector(stages_.tensors(pick(node.inputs, activity.wrt)),
-                                        [&](const Tensor& input) { return tangents_.at(input); });
+    const Tensors given = tangents_of(pick(node.inputs, activity.wrt));
     Tensors found;
     if (node.as<Branch>()) {
-      found = append_branch(node, activity, given);
+      found = append_branch_with_tangents(stages_, node, activity, given);
+    } else if (node.as<Loop>()) {
+      found = append_loop_with_tangents(stages_, node, activity, given);
+    } else if (writes_row(node)) {
+      found = {append_row_update(node)};
     } else if (const auto written = find_override(graph_, node)) {
       graph_.nodes.push_back(node);
-      found = {stages_.stored(written->forward(outputs[0], given[0]))};
+      found = {written->forward(outputs[0], given[0])};
     } else if (is_computed(node)) {
       append_stages(pick(stages_.append_in_stages(node), activity.of));
     } else {
@@ -57,25 +59,20 @@ class ForwardSweep {
       found = stages_.append_procedure(tir::jvp(procedure_of(node), activity),
                                        concatenate(stages_.tensors(node.inputs), given));
     }
-    for (size_t i = 0; i < found.size(); ++i) tangents_[outputs[i]] = found[i];
+    for (size_t i = 0; i < found.size(); ++i) tangents_[outputs[i]] = stages_.stored(found[i]);
   }
 
-  /// Each region gives the tangents along with its results.
-  Tensors append_branch(Node node, const tir::Differentiation& activity, const Tensors& given) {
-    const std::vector<ValueId> inputs =
-        map_to_vector(given, [&](const Tensor& tangent) { return stages_.store(tangent); });
-    for (Graph& region : node.regions) {
-      for (const ValueId tangent :
-           add_tangents(region, derivative_in(region, activity), add_inputs_like(region, graph_, inputs)))
-        region.outputs.push_back({"tangent", tangent});
-    }
-    const std::vector<ValueId> outputs = map_to_vector(pick(node.outputs, activity.of), [&](ValueId output) {
-      return add_value_like(graph_, output, ".tangent");
+  /// Writing a row is linear, so the same update serves the tangents.
+  Tensor append_row_update(Node node) {
+    graph_.nodes.push_back(node);
+    node.inputs = stages_.store(tangents_of(node.inputs));
+    return stages_.tensor(add_node(graph_, std::move(node))[0]);
+  }
+
+  Tensors tangents_of(const std::vector<ValueId>& values) {
+    return map_to_vector(stages_.tensors(values), [&](const Tensor& value) {
+      return tangents_.contains(value) ? tangents_.at(value) : zeros_like(value);
     });
-    node.inputs = concatenate(node.inputs, inputs);
-    node.outputs = concatenate(node.outputs, outputs);
-    graph_.nodes.push_back(std::move(node));
-    return stages_.tensors(outputs);
   }
 
   void append_stages(const Tensors& results) {
@@ -102,7 +99,7 @@ class ForwardSweep {
     for (const Term& term : terms_of(stage)) {
       const std::vector<Expr> leaves =
           active_leaves(term.value, [&](const Expr& leaf) { return tangents_.contains(leaf->buffer); });
-      if (!definition.combiner) {
+      if (!definition.combiner || !is_product_of_loads(term.value)) {
         add(term, leaves);
         continue;
       }
@@ -121,6 +118,8 @@ class ForwardSweep {
 
 std::vector<ValueId> add_tangents(Graph& graph, const Derivative& derivative,
                                   const std::vector<ValueId>& tangents) {
+  pass_into_regions(graph, derivative.wrt);
+  refuse_quantization(graph, derivative);
   return ForwardSweep(graph).run(derivative, tangents);
 }
 

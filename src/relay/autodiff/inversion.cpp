@@ -266,9 +266,12 @@ class Solver {
     result_.is_reached = result_.is_reached && eq(rest, 0);
   }
 
+  /// The step that spans the most. Solving for it leaves the least to sum over.
   static Step longest(const Affine& affine) {
-    return *std::ranges::max_element(affine.steps, {},
-                                     [](const Step& step) { return typical_value(step.axis.extent); });
+    return *std::ranges::max_element(affine.steps, {}, [](const Step& step) {
+      return static_cast<double>(typical_value(step.axis.extent)) *
+             static_cast<double>(typical_value(step.size));
+    });
   }
 
   /// A window: the longest axis moves by a stride, and the other either by whole strides or by a part of one.

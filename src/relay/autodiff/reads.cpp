@@ -1,8 +1,11 @@
 #include "relay/autodiff/reads.h"
 
+#include <numeric>
+
 #include "relay/autodiff/inversion.h"
 #include "support/containers.h"
 #include "tir/analyzer.h"
+#include "topi/elementwise.h"
 #include "topi/movement.h"
 
 namespace heddle::relay {
@@ -37,12 +40,6 @@ std::optional<Expr> load_with_margins(const Expr& load, const std::vector<Axis>&
   return topi::pad(load->buffer, margins, int_constant(load->dtype, 0))(indices);
 }
 
-bool is_product_of_loads(const Expr& term) {
-  if (term->op == Op::mul || term->op == Op::cast)
-    return std::ranges::all_of(term->operands, is_product_of_loads);
-  return term->op == Op::load;
-}
-
 /// A product whose guards only keep its loads in bounds needs none if they read padding. The schedule rules
 /// then take it for a convolution like any other.
 std::optional<Expr> padded_product(const Expr& term, const std::vector<Expr>& guards,
@@ -72,11 +69,11 @@ Expr with_columns_second(const Expr& term, const std::vector<Axis>& spatial) {
   return is_swapped ? term->operands[1] * term->operands[0] : term;
 }
 
-Stmt in_parallel(const std::vector<Axis>& axes, Stmt stmt) {
+Body in_parallel(const std::vector<Axis>& axes, Body body) {
   for (size_t i = axes.size(); i-- > 0;)
-    stmt = For{
-        .var = axes[i].var, .extent = axes[i].extent, .kind = LoopKind::parallel, .body = {std::move(stmt)}};
-  return stmt;
+    body = {For{
+        .var = axes[i].var, .extent = axes[i].extent, .kind = LoopKind::parallel, .body = std::move(body)}};
+  return body;
 }
 
 /// The adjoint of an element that the inversion reaches.
@@ -93,8 +90,6 @@ Expr gathered(const std::string& name, const Inversion& inversion, const Adjoint
                    with_columns_second(term, inversion.digits))(inversion.digits_of_element);
 }
 
-}  // namespace
-
 std::optional<Tensor> gather_adjoint(const std::string& name, const std::vector<Axis>& axes,
                                      const Adjoint& read) {
   const std::optional<Inversion> whole = invert_read(axes, read.leaf);
@@ -110,31 +105,51 @@ std::optional<Tensor> gather_adjoint(const std::string& name, const std::vector<
   return is_in_place ? adjoint->buffer : sum_stage(name, whole->element, {}, adjoint);
 }
 
-Tensor scatter_adjoint(Stages& stages, const std::vector<Axis>& axes, const Adjoint& read) {
-  const Buffer sums("sums", read.value->dtype, read.leaf->buffer.shape());
+Tensor scatter_adjoint(Stages& stages, const std::vector<Axis>& axes, const std::vector<Adjoint>& reads) {
+  const Buffer sums("sums", reads[0].value->dtype, reads[0].leaf->buffer.shape());
   Func func{.name = "scatter_add", .outputs = {sums}};
   const std::vector<Axis> element = make_axes("i", sums.shape());
-  func.body.push_back(in_parallel(element, Store{{{sums(vars_of(element)), int_constant(sums.dtype(), 0)}}}));
+  func.body = in_parallel(element, {Store{{{sums(vars_of(element)), int_constant(sums.dtype(), 0)}}}});
 
-  Stmt add = Atomic{.target = sums(read.leaf->operands), .value = read.value};
-  for (size_t i = read.guards.size(); i-- > 0;)
-    add = If{.condition = read.guards[i], .then_body = {std::move(add)}};
-  const std::vector<Axis> loops = make_axes("k", extents_of(axes));
-  Body adds{in_parallel(loops, std::move(add))};
-  substitute(adds, pair_up(vars_of(axes), vars_of(loops)));
-
+  Body adds;
   Tensors sources;
-  BufferMap inputs;
-  for (const Expr& expr : concatenate(read.leaf->operands, read.guards, {read.value})) {
-    for (const Expr& load : loads_in(expr)) push_unique(sources, load->buffer);
+  for (const Adjoint& read : reads) {
+    Stmt add = Atomic{.target = sums(read.leaf->operands), .value = read.value};
+    for (size_t i = read.guards.size(); i-- > 0;)
+      add = If{.condition = read.guards[i], .then_body = {std::move(add)}};
+    adds.push_back(std::move(add));
+    for (const Expr& expr : concatenate(read.leaf->operands, read.guards, {read.value})) {
+      for (const Expr& load : loads_in(expr)) push_unique(sources, load->buffer);
+    }
   }
+  BufferMap inputs;
   for (const Tensor& source : sources)
     inputs[source] =
         func.inputs.emplace_back("in" + std::to_string(func.inputs.size()), source.dtype(), source.shape());
+  const std::vector<Axis> loops = make_axes("k", extents_of(axes));
+  substitute(adds, pair_up(vars_of(axes), vars_of(loops)));
   map_exprs(adds, [&](const Expr& expr) { return replace_buffers(expr, inputs); });
-  func.body.push_back(std::move(adds[0]));
+  func.body = concatenate(std::move(func.body), in_parallel(loops, std::move(adds)));
   func.dims = find_dims(func);
   return stages.append_procedure(std::move(func), sources)[0];
+}
+
+}  // namespace
+
+Tensor adjoint_of_reads(Stages& stages, const std::string& name, const std::vector<Axis>& axes,
+                        const std::vector<Adjoint>& reads) {
+  Tensors parts;
+  std::vector<Adjoint> scattered;
+  for (const Adjoint& read : reads) {
+    if (const std::optional<Tensor> part = gather_adjoint(name, axes, read)) {
+      parts.push_back(*part);
+    } else {
+      scattered.push_back(read);
+    }
+  }
+  if (!scattered.empty()) parts.push_back(scatter_adjoint(stages, axes, scattered));
+  return topi::cast(reads[0].leaf->dtype,
+                    std::accumulate(parts.begin() + 1, parts.end(), parts[0], accumulate));
 }
 
 }  // namespace heddle::relay

@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "relay/autodiff/activity.h"
+#include "relay/autodiff/control_flow.h"
 #include "relay/autodiff/overrides.h"
 #include "relay/autodiff/reads.h"
 #include "relay/autodiff/recomputation.h"
@@ -76,6 +76,7 @@ class ReverseSweep {
     Node node;
     tir::Differentiation activity;
     std::optional<Override> written;
+    Tapes tapes;
     Tensors results;  ///< As definitions, if its derivative comes from those.
   };
 
@@ -85,7 +86,12 @@ class ReverseSweep {
     const Node& node = entry.node;
     entry.written = find_override(graph_, node);
     if (entry.written || !is_computed(node)) {
-      graph_.nodes.push_back(node);
+      stages_.attribute_to(node.origins);
+      if (node.as<Loop>()) {
+        entry.tapes = append_loop_with_tapes(stages_, node);
+      } else {
+        graph_.nodes.push_back(node);
+      }
       for (const ValueId output : pick(node.outputs, entry.activity.of))
         varying_.insert(stages_.tensor(output));
       return;
@@ -113,7 +119,9 @@ class ReverseSweep {
 
     Tensors found;
     if (node.as<Branch>()) {
-      found = append_branch(node, activity, given);
+      found = append_reversed_branch(stages_, node, activity, given);
+    } else if (node.as<Loop>()) {
+      found = append_reversed_loop(stages_, node, entry.tapes, activity, given);
     } else if (entry.written) {
       found = {entry.written->reverse(outputs[0], given[0])};
     } else if (is_computed(node)) {
@@ -123,21 +131,6 @@ class ReverseSweep {
                                        concatenate(stages_.tensors(node.inputs), given));
     }
     for (size_t i = 0; i < found.size(); ++i) add_to(stages_.tensor(node.inputs[activity.wrt[i]]), found[i]);
-  }
-
-  /// A second branch on the same condition. Each region computes again what its reverse sweep reads.
-  Tensors append_branch(Node node, const tir::Differentiation& activity, const Tensors& given) {
-    const std::vector<ValueId> inputs =
-        map_to_vector(given, [&](const Tensor& cotangent) { return stages_.store(cotangent); });
-    for (Graph& region : node.regions) {
-      const std::vector<ValueId> gradients =
-          add_gradients(region, derivative_in(region, activity), add_inputs_like(region, graph_, inputs));
-      region.outputs = map_to_vector(gradients, [](ValueId gradient) { return Output{"grad", gradient}; });
-    }
-    node.outputs = map_to_vector(pick(node.inputs, activity.wrt),
-                                 [&](ValueId input) { return add_value_like(graph_, input, ".grad"); });
-    node.inputs = concatenate(node.inputs, inputs);
-    return stages_.tensors(graph_.nodes.emplace_back(std::move(node)).outputs);
   }
 
   void pass_through_stages(const Tensors& results, const Tensors& given) {
@@ -152,18 +145,21 @@ class ReverseSweep {
     const tir::Definition& definition = *stage->definition;
     const std::vector<tir::Axis> axes = concatenate(definition.spatial, definition.reduced);
     if (topi::is_empty(extents_of(axes))) return;
+    Tensors sources;
+    std::unordered_map<Tensor, std::vector<tir::Adjoint>> reads;
     for (const Term& term : terms_of(stage)) {
       const Expr seed = cast(term.value->dtype, term.scale(adjoint(vars_of(definition.spatial))));
       for (tir::Adjoint read :
            adjoints_of(term.value, seed, [&](const Expr& leaf) { return varies(leaf); })) {
         read.value = unrounded(reusing_result(stage, read.value));
         if (definition.combiner) read = through_padding(std::move(read));
-        const Tensor& source = read.leaf->buffer;
-        if (topi::is_empty(source.shape())) continue;
-        const std::optional<Tensor> gathered = gather_adjoint(stage.name() + "_grad", axes, read);
-        add_to(source,
-               topi::cast(source.dtype(), gathered ? *gathered : scatter_adjoint(stages_, axes, read)));
+        push_unique(sources, read.leaf->buffer);
+        reads[read.leaf->buffer].push_back(read);
       }
+    }
+    for (const Tensor& source : sources) {
+      if (!topi::is_empty(source.shape()))
+        add_to(source, adjoint_of_reads(stages_, stage.name() + "_grad", axes, reads.at(source)));
     }
   }
 
@@ -185,6 +181,8 @@ class ReverseSweep {
 
 std::vector<ValueId> add_gradients(Graph& graph, const Derivative& derivative,
                                    const std::vector<ValueId>& cotangents, bool recomputes) {
+  pass_into_regions(graph, derivative.wrt);
+  refuse_quantization(graph, derivative);
   ReverseSweep sweep(graph);
   sweep.record(derivative);
   const size_t forward_nodes = graph.nodes.size();

@@ -53,6 +53,10 @@ ValueId Stages::store(const Tensor& tensor) {
   return results_.at(tensor->definition).values.at(tensor->result);
 }
 
+std::vector<ValueId> Stages::store(const Tensors& tensors) {
+  return map_to_vector(tensors, [&](const Tensor& tensor) { return store(tensor); });
+}
+
 Tensors Stages::append_in_stages(const Node& node) {
   attribute_to(node.origins);
   Tensors results = call(*node.definition, tensors(node.inputs));
@@ -71,7 +75,7 @@ Tensors Stages::append_in_stages(const Node& node) {
 
 Tensors Stages::append_procedure(tir::Func func, const Tensors& inputs) {
   Node node{.op = func.name, .origins = origins_};
-  node.inputs = map_to_vector(inputs, [&](const Tensor& input) { return store(input); });
+  node.inputs = store(inputs);
   node.definition = std::make_shared<const tir::Func>(std::move(func));
   return tensors(add_node(graph_, std::move(node)));
 }
@@ -118,6 +122,12 @@ Tensors stages_of(const Tensors& results) {
   Tensors stages;
   for (const Tensor& result : results) add_stages(result, seen, stages);
   return stages;
+}
+
+bool is_product_of_loads(const Expr& term) {
+  if (term->op == tir::Op::mul || term->op == tir::Op::cast)
+    return std::ranges::all_of(term->operands, is_product_of_loads);
+  return term->op == tir::Op::load;
 }
 
 Tensor sum_stage(const std::string& name, const std::vector<tir::Axis>& spatial,

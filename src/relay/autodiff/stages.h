@@ -24,6 +24,7 @@ class Stages {
   /// The value that holds a placeholder, or a definition over placeholders. Appends the nodes that are
   /// missing.
   ValueId store(const tir::Tensor& tensor);
+  std::vector<ValueId> store(const Tensors& tensors);
   tir::Tensor stored(const tir::Tensor& definition) { return tensor(store(definition)); }
 
   /// Appends a computed node, cut where later nodes may want to read its stages. Gives its results as
@@ -54,6 +55,8 @@ class Stages {
 /// The stages that `results` are made of, producers first.
 Tensors stages_of(const Tensors& results);
 
+/// Whether a sum of this may be a contraction.
+bool is_product_of_loads(const tir::Expr& term);
 /// For each value of `spatial`, the sum of `term` over `summed`.
 tir::Tensor sum_stage(const std::string& name, const std::vector<tir::Axis>& spatial,
                       const std::vector<tir::Axis>& summed, const tir::Expr& term);
