@@ -6,6 +6,7 @@
 #   benchmarks/run.sh accuracy       error against ONNX Runtime, for every exporter, opset and mask
 #   benchmarks/run.sh gpu            compile time for GPU targets, and error in the emulator
 #   benchmarks/run.sh architectures  error and speed against ONNX Runtime on twelve more architectures
+#   benchmarks/run.sh operators      speed of the operators that sort, scan or scatter
 #   benchmarks/run.sh dynamic        the cost of ranges, and generation with a key-value cache
 #   benchmarks/run.sh training       gradients and the time of forward plus backward, against PyTorch
 #

@@ -137,7 +137,7 @@ constexpr Row rows[] = {
     {"MaxUnpool/f32", "MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(f32[2,3,5,7], i64[2,3,5,7]{0,840})"},
 
     // Fourier transforms, resizing and sampling.
-    {"DFT/f32", "DFT(f32[3,21,2])"},
+    {"DFT/{21,400}", "DFT(f32[3,$1,2])"},
     {"STFT/f32", "STFT(f32[2,67,1], i64(5), f32[12])"},
     {"MelWeightMatrix/f32", "Add(MelWeightMatrix(i64(13), i64(64), i64(16000), f32(60), f32(7600)), f32[13])"},
     {"{BlackmanWindow,HammingWindow,HannWindow}/f32", "Add($1(i64(37)), f32[37])"},
@@ -174,6 +174,7 @@ constexpr Row rows[] = {
 
     // Sorting, selecting and boxes.
     {"TopK/{f16,f32,i64}/{5,70}", "TopK($1[3,1000]{-99,99}, [$2])#2", "x[0].topk($2)"},
+    {"TopK/long", "TopK(Floor(f32[3,20011]{-999,999}), [7])#2", "x[0].floor().topk(7)"},
     {"TopK/axis0", "TopK<axis=0, largest=0>(f32[49,37], [49])#2"},
     {"NonZero/bool", "NonZero(bool[7,149])", "x[0].nonzero()"},
     {"Compress/f32", "Compress<axis=0>(f32[300,7], bool[300])"},

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "topi/tensor.h"
+#include "topi/emitter.h"
 
-/// Fourier transforms as products with a basis, so the work is quadratic in the length. The last axis of a
-/// signal holds a real part and, if its extent is 2, an imaginary one.
+/// Fourier transforms, and the windows and filters that go with them. The last axis of a signal holds a real
+/// part and, if its extent is 2, an imaginary one.
 namespace heddle::topi {
 
 struct Fourier {
@@ -12,9 +12,8 @@ struct Fourier {
   bool one_sided = false;  ///< The spectrum has only the bins that a real signal needs.
 };
 
-/// [samples, parts, results, parts] in f64, for `axis` of `x`. It reads no data, so it can be folded.
-Tensor fourier_basis(const Tensor& x, int axis, const Fourier& options);
-Tensor fourier_transform(const Tensor& x, int axis, const Tensor& basis);
+/// Cooley and Tukey's algorithm in f64, with a matrix product for each factor of the length.
+Tensor fourier_transform(Emitter& graph, const Tensor& x, int axis, const Fourier& options);
 
 /// From [batch, samples, parts] to [batch, frames, length, parts], each frame multiplied by the window.
 Tensor frames(const Tensor& signal, int64_t length, int64_t step, const OptionalTensor& window);

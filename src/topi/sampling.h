@@ -22,10 +22,10 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSample& option
 /// The grid for an image with those spatial extents, transformed by `theta`: [batch, n, n + 1].
 Tensor affine_grid(const Tensor& theta, const Shape& spatial, bool align_corners);
 
-/// What a deformable convolution multiplies with its weights: [batch, channels * taps, positions...]. Each
-/// tap is read, with linear interpolation, at its place in the window plus an offset in elements. `offsets`
-/// is [batch, groups * taps * spatial axes, positions...], and `mask`, which scales the taps,
-/// [batch, groups * taps, positions...].
+/// What a deformable convolution multiplies with its weights, in the working type: [batch, channels * taps,
+/// positions...]. Each tap is read, with linear interpolation, at its place in the window plus an offset in
+/// elements. `offsets` is [batch, groups * taps * spatial axes, positions...], and `mask`, which scales the
+/// taps, [batch, groups * taps, positions...].
 Tensor deformed_patches(const Tensor& x, const Tensor& offsets, const OptionalTensor& mask,
                         const Window& window, int64_t groups);
 

@@ -7,9 +7,12 @@
 
 #include "support/containers.h"
 #include "support/dtype.h"
+#include "tir/analyzer.h"
 #include "tir/extents.h"
 #include "tir/printer.h"
 #include "topi/functions.h"
+#include "topi/gather.h"
+#include "topi/movement.h"
 #include "topi/procedure.h"
 
 namespace heddle::topi {
@@ -150,6 +153,43 @@ class MergeSort {
   Indices row_;  ///< Of the nest that is being written.
 };
 
+/// How many neighbours `least_positions` judges by the best among them.
+constexpr int64_t group = 16;
+
+/// `sorted_positions` for keys of [rows..., items]. The least few lie in the groups whose own least are
+/// least, so most items of a long row take part in one minimum and no sort.
+Tensor least_positions(Emitter& graph, const Tensor& keys, const Expr& count) {
+  const size_t last = keys.shape().size() - 1;
+  const Expr& items = keys.shape()[last];
+  const auto sort = [&](const Tensor& list, const Expr& wanted) {
+    return sorted_positions(graph, unsqueeze(list, {-1}), wanted);
+  };
+  if (tir::upper_bound(items) / (4 * group) < std::max(tir::upper_bound(count), group))
+    return sort(keys, count);
+
+  const Expr worst = tir::highest(keys.dtype());
+  const auto key = [&](const Indices& i, const Expr& item) {
+    return if_then_else(item < items, keys(replaced(i, last, item)), worst);
+  };
+  const Expr groups = simplify(ceil_div(items, group));
+  const Axis k = tir::make_axis("k", group);
+  const Tensor best =
+      graph.emit("best", reduce("best", replaced(keys.shape(), last, groups), {k}, tir::min_of(keys.dtype()),
+                                [&](const Indices& i) { return key(i, i[last] * group + k.var); }));
+  const Expr taken = simplify(min(count, groups));
+  const Tensor by_key = graph.emit("groups", least_positions(graph, best, taken));
+  // Back in their own order, which settles ties.
+  const Tensor chosen = graph.emit("groups", gather_elements(by_key, sort(by_key, taken), -1));
+  const auto item = [&](const Indices& i, const Expr& candidate) {
+    const Expr number = chosen(replaced(i, last, checked_index(floor_div(candidate, group), taken)));
+    return checked_index(number, groups) * group + floor_mod(candidate, group);
+  };
+  const Tensor candidates = compute("candidates", replaced(keys.shape(), last, simplify(taken * group)),
+                                    [&](const Indices& i) { return key(i, item(i, i[last])); });
+  const Tensor winners = sort(candidates, count);
+  return compute("positions", winners.shape(), [&](const Indices& i) { return item(i, winners(i)); });
+}
+
 }  // namespace
 
 Expr order_key(const Expr& value) {
@@ -173,11 +213,11 @@ Tensor top_positions(Emitter& graph, const Tensor& x, int64_t axis, const Expr& 
   graph.require(count >= 0 && count <= extent,
                 fmt::format("cannot take {} elements along axis {}: {}", to_text(count), axis, describe(x)));
   const Tensor keys =
-      compute("keys", concatenate(without(x.shape(), along), {extent, 1}), [&](const Indices& i) {
+      compute("keys", concatenate(without(x.shape(), along), {extent}), [&](const Indices& i) {
         const Expr key = order_key(x(inserted(subrange(i, 0, last), along, i[last])));
         return extreme == Extreme::least ? key : apply(Op::bit_not, {key});
       });
-  Tensor positions = sorted_positions(graph, keys, count);
+  Tensor positions = least_positions(graph, keys, count);
   if (along == last) return positions;
   return compute("positions", replaced(x.shape(), along, count),
                  [&](const Indices& i) { return positions(concatenate(without(i, along), {i[along]})); });

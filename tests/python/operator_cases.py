@@ -375,6 +375,8 @@ def fourier_cases():
     spectrum = np.fft.rfft(signal, axis=1)
     parts = np.concatenate([spectrum.real, spectrum.imag], axis=2).astype(np.float32)
     yield Case("DFT", parts, 7, inverse=1, onesided=1, expect=signal)
+    yield Case("DFT", real(2, 74, 2), inverse=1)
+    yield Case("DFT", real(1, 50, 3, 1) / 8, 60, 1, onesided=1)
     yield Case("MelWeightMatrix", 13, 64, 16000, scalar(60), scalar(7600))
     yield Case("STFT", real(2, 50, 1), 7, weight(16))
     yield Case("STFT", real(1, 30, 1), 3, None, 8, onesided=0)
@@ -522,6 +524,7 @@ def selection_cases():
     for count, largest in product((1, 7, 45), (0, 1)):
         yield Case("TopK", np.round(real(3, 45) * 4), [count], outputs=2, largest=largest)
     yield Case("TopK", real(2, 700, 3), [5], outputs=2, axis=1)
+    yield Case("TopK", whole(0, 200, 2, 1103), [9], outputs=2)
     yield Case("TopK", whole(-99, 99, 150), [70], outputs=2)
     yield Case("TopK", real(3, 5), outputs=2, opset=9, k=2, axis=0)
     yield Case("TopK", real(3, 5), [0], outputs=2)

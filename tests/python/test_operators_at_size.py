@@ -15,6 +15,7 @@ def crowded_boxes(count):
 
 LARGE = {
     "top of a vocabulary": lambda: Case("TopK", real(2, 50257), [50], outputs=2),
+    "top with ties": lambda: Case("TopK", whole(0, 3, 70_001, 2), [33], outputs=2, axis=0, largest=0),
     "sort": lambda: Case("TopK", whole(0, 9999, 50257), [50257], outputs=2),
     "running sum": lambda: Case("CumSum", whole(-9, 9, 2, 300_001), 1),
     "nonzero": lambda: Case("NonZero", truth(701, 503)),
@@ -60,11 +61,24 @@ def test_one_module_serves_a_range_of_sizes(op, tmp_path):
     model = RANGED[op](2).model()
     for value in model.graph.input:
         value.type.tensor_type.shape.dim[0].dim_param = "n"
-    heddle.compile(model, dims={"n": (1, 700)}).save(tmp_path / "m.heddle")
+    heddle.compile(model, dims={"n": (1, 1100)}).save(tmp_path / "m.heddle")
     module = heddle.load(tmp_path / "m.heddle")
-    for case in map(RANGED[op], (700, 1, 16, 257)):
+    for case in map(RANGED[op], (1100, 1, 16, 257)):
         outputs = module.run(case.inputs)
         assert_same([outputs[name] for name in case.outputs], case.expected())
+
+
+@pytest.mark.parametrize("length", [400, 44_100, 37 * 41, 1 << 17])
+def test_a_long_transform_matches_numpy_and_has_an_inverse(length):
+    signal = real(2, length, 1, dtype=np.float64)
+    [spectrum] = Case("DFT", signal, onesided=1).run()
+    np.testing.assert_allclose(spectrum @ [1, 1j], np.fft.rfft(signal[..., 0]), atol=1e-10)
+    assert_same(Case("DFT", spectrum, length, onesided=1, inverse=1).run(), [signal])
+
+
+def test_a_large_prime_length_is_refused():
+    with pytest.raises(heddle.Error, match="factor 4099 is not supported"):
+        Case("DFT", real(1, 2 * 4099, 1)).run()
 
 
 def test_a_huge_region_takes_bounded_work():

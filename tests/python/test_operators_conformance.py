@@ -1,6 +1,7 @@
 """The node tests of the installed `onnx` package. Each must give the right answer or a listed refusal.
 
-HEDDLE_CONFORMANCE_TARGET=cuda:sm_90 runs them for that target in the emulator.
+All run on the CPU, and a sample in the emulator for each GPU back end. HEDDLE_GPU_CASES=all runs every one
+there too, and a number rotates the sample.
 """
 
 import os
@@ -27,9 +28,13 @@ def read_list(name):
 REFUSED = read_list("refused.txt")
 DISPUTED = read_list("disputed.txt")
 ROUNDED = read_list("rounded.txt")
+# Lower this when a name leaves the lists, and never raise it.
+MOST_LISTED = 87
 PLAIN_TYPES = {"bool", "bfloat16", "float16", "float32", "float64"}
 PLAIN_TYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-TARGET = os.environ.get("HEDDLE_CONFORMANCE_TARGET", "cpu")
+GPU_TARGETS = ["cuda:sm_90", "nvptx:sm_90", "rocm:gfx942"]
+# By default a GPU target takes one case in this many.
+STRIDE = 50
 
 
 def as_array(value):
@@ -53,15 +58,18 @@ def cases_on_plain_tensors():
         inputs, outputs = ([as_array(value) for value in values] for values in case.data_sets[0])
         if all(map(is_plain, inputs + outputs)) and all(node.domain == "" for node in case.model.graph.node):
             named = dict(zip((value.name for value in case.model.graph.input), inputs, strict=True))
-            yield pytest.param(case, named, outputs, id=case.name)
+            yield case, named, outputs
 
 
 CASES = list(cases_on_plain_tensors())
 
 
-def run(model, inputs):
-    prepared = onnx_backend.prepare(model, target=TARGET)
-    return prepared.run(inputs, device="auto" if TARGET == "cpu" else "emulator")
+def cases_by_target():
+    choice = os.environ.get("HEDDLE_GPU_CASES", "0")
+    for number, (case, inputs, expected) in enumerate(CASES):
+        for offset, target in enumerate(["cpu", *GPU_TARGETS]):
+            if target == "cpu" or choice == "all" or (number + offset + int(choice)) % STRIDE == 0:
+                yield pytest.param(case, inputs, expected, target, id=f"{case.name}-{target}")
 
 
 def assert_within_own_tolerance(case, actual, expected):
@@ -85,22 +93,27 @@ def exact_answer(name, inputs):
     return weights / weights.sum(-1, keepdims=True) @ values
 
 
-@pytest.mark.parametrize(("case", "inputs", "expected"), CASES)
-def test_is_right_or_refused(case, inputs, expected):
+@pytest.mark.parametrize(("case", "inputs", "expected", "target"), list(cases_by_target()))
+def test_is_right_or_refused(case, inputs, expected, target):
+    def run():
+        prepared = onnx_backend.prepare(case.model, target=target)
+        return prepared.run(inputs, device="auto" if target == "cpu" else "emulator")
+
     if case.name in REFUSED:
-        with pytest.raises(heddle.Error, match=r"supported|not one of"):
-            run(case.model, inputs)
+        with pytest.raises(heddle.Error, match="supported"):
+            run()
     elif case.name in DISPUTED:
-        assert_same(run(case.model, inputs), run_onnxruntime(case.model, inputs))
+        assert_same(run(), run_onnxruntime(case.model, inputs))
     elif case.name in ROUNDED:
-        exact = exact_answer(case.name, inputs).astype(expected[0].dtype)
-        assert_within_own_tolerance(case, run(case.model, inputs), [exact])
+        assert_within_own_tolerance(case, run(), [exact_answer(case.name, inputs).astype(expected[0].dtype)])
     else:
-        assert_within_own_tolerance(case, run(case.model, inputs), expected)
+        assert_within_own_tolerance(case, run(), expected)
 
 
-def test_the_lists_name_only_cases_that_exist():
-    assert {case.id for case in CASES} >= REFUSED | DISPUTED | ROUNDED
+def test_the_lists_name_only_cases_that_exist_and_never_grow():
+    listed = REFUSED | DISPUTED | ROUNDED
+    assert listed <= {case.name for case, _, _ in CASES}
+    assert len(listed) <= MOST_LISTED
 
 
 def test_the_packages_own_runner_drives_the_backend():

@@ -5,10 +5,6 @@
 namespace heddle::importer {
 namespace {
 
-Tensor transform(Call& call, const Tensor& x, int axis, const topi::Fourier& options) {
-  return topi::fourier_transform(x, axis, call.emit("fourier_basis", topi::fourier_basis(x, axis, options)));
-}
-
 int64_t dft_axis(Call& call) {
   if (call.opset() < 20) return call.integer("axis", 1);
   return call.has_input(2) ? call.scalar(2).int_value() : -2;
@@ -21,7 +17,7 @@ Results dft(Call& call) {
   const Expr& extent = x.shape()[axis];
   const Expr own_length = options.inverse && options.one_sided ? (extent - 1) * 2 : extent;
   options.length = (call.has_input(1) ? call.scalar(1) : own_length).int_value();
-  return transform(call, x, axis, options);
+  return topi::fourier_transform(call, x, axis, options);
 }
 
 Results stft(Call& call) {
@@ -31,7 +27,8 @@ Results stft(Call& call) {
   const Expr own_length = window ? element_count(window->shape()) : signal.shape()[1];
   const int64_t length = (call.has_input(3) ? call.scalar(3) : own_length).int_value();
   const Tensor frames = call.emit("frames", topi::frames(signal, length, call.scalar(1).int_value(), window));
-  return transform(call, frames, 2, {.length = length, .one_sided = call.flag("onesided", true)});
+  return topi::fourier_transform(call, frames, 2,
+                                 {.length = length, .one_sided = call.flag("onesided", true)});
 }
 
 Tensor cosine_window(Call& call, const Floats& coefficients) {
