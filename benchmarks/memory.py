@@ -15,15 +15,24 @@ from timing import time_in_turns
 
 MEBIBYTE = 1 << 20
 # A child starts with its parent's peak, so a small process must start it.
-PRINT_PEAK = "import os, sys; print(os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)[2][2])"
+PRINT_PEAK = (
+    "import os, sys; print(os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)[2][2])"
+)
+
+
+def arena_figures(module: heddle.Module) -> str:
+    memory = module.report()["memory"]
+    return f"{memory['arena_bytes'] / 1e6:.2f} | {memory['arena_bytes'] / memory['lower_bound_bytes']:.3f}"
 
 
 def print_arenas(models: list[str]) -> None:
-    print("| model | arena MB | lower bound MB | ratio |\n|:--|--:|--:|--:|")
+    """A training step gives the result and the gradient of every weight."""
+    print("| model | arena MB | / lower bound | training step's arena MB | / lower bound |")
+    print("|:--|--:|--:|--:|--:|")
     for name in models:
-        memory = heddle.compile(Export(name).fetch()).report()["memory"]
-        arena, bound = memory["arena_bytes"], memory["lower_bound_bytes"]
-        print(f"| {name} | {arena / 1e6:.2f} | {bound / 1e6:.2f} | {arena / bound:.3f} |", flush=True)
+        path = Export(name).fetch()
+        inference = arena_figures(heddle.compile(path))
+        print(f"| {name} | {inference} | {arena_figures(heddle.compile(heddle.vjp(path)))} |", flush=True)
 
 
 def peak_mebibytes(path: Path, inputs: Arrays) -> float:
@@ -52,7 +61,9 @@ def print_limit(name: str, batch: int, limit: str, rounds: int, folder: Path) ->
         streamed = module.report()["memory"]["streamed_bytes"] / MEBIBYTE
         is_same = all(np.array_equal(answer[key], answers[0][key]) for key in answer)
         figures = f"{peak_mebibytes(path, inputs):.0f} | {streamed:.0f} | {1e3 * seconds:.0f}"
-        print(f"| {name} | {batch} | {label} | {figures} | {seconds / times[0]:.2f} | {is_same} |", flush=True)
+        print(
+            f"| {name} | {batch} | {label} | {figures} | {seconds / times[0]:.2f} | {is_same} |", flush=True
+        )
 
 
 def main() -> None:
