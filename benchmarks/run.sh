@@ -9,6 +9,7 @@
 #   benchmarks/run.sh operators      speed of the operators that sort, scan or scatter
 #   benchmarks/run.sh dynamic        the cost of ranges, and generation with a key-value cache
 #   benchmarks/run.sh training       gradients and the time of forward plus backward, against PyTorch
+#   benchmarks/run.sh training_steps the arena and time of whole steps, with and without recomputation
 #
 # Each takes --help, and --models to run only some.
 source "$(dirname "$0")/../scripts/common.sh"
@@ -20,7 +21,7 @@ case "${1:-}" in
 esac
 
 build heddle heddle-run heddle_python multiply-add-peak
-if [ "$table" = training ]; then
+if [[ $table == training* ]]; then
   ensure_venv "$cache/export-venv" benchmarks/requirements.txt
   PATH="$cache/export-venv/bin:$PATH"
 fi

@@ -178,5 +178,6 @@ NB_MODULE(_native, module) {
   heddle::bind_kernel(module);
   heddle::bind_memory(module);
   heddle::bind_sharding(module);
+  heddle::bind_training(module);
   module.def("run_command", &heddle::run_command, heddle::WithoutGil());
 }

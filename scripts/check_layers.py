@@ -30,6 +30,8 @@ PUBLIC_HEADER_OWNERS = {
     "heddle/memory.h": "memory",
     "heddle/autodiff.h": "driver",
     "heddle/kernel.h": "driver",
+    "heddle/optimizers.h": "support",
+    "heddle/training.h": "driver",
     "heddle/heddle.h": "driver",
 }
 # Headers that are slow to compile, and the only places where each may appear.

@@ -14,8 +14,11 @@ from heddle._memory import plan_memory
 from heddle._native import Error
 from heddle._runtime import Context, DeviceInfo, Module, ValueInfo, devices, load
 from heddle._sharding import propagate_shardings
+from heddle._training import SGD, Adam, for_inference, train
 
 __all__ = [
+    "SGD",
+    "Adam",
     "Context",
     "DeviceInfo",
     "Error",
@@ -25,12 +28,14 @@ __all__ = [
     "compile",
     "devices",
     "emulator",
+    "for_inference",
     "from_onnx",
     "jvp",
     "kernel",
     "load",
     "plan_memory",
     "propagate_shardings",
+    "train",
     "vjp",
 ]
 __version__: str = _native.version

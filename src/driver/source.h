@@ -11,6 +11,7 @@ namespace heddle::driver {
 struct Signature {
   std::vector<importer::DeclaredValue> inputs;
   std::vector<importer::DeclaredValue> outputs;
+  std::vector<importer::DeclaredValue> state;  ///< What a transform has a context keep.
 };
 
 /// A rewrite, such as differentiation, that waits until a model is imported for particular shapes.

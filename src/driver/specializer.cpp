@@ -51,7 +51,8 @@ Specializer::Specializer(Source source, ShapeBindings bindings, CompileOptions o
       shape_deciding_inputs_(source_.model.shape_deciding_inputs()),
       options_(std::move(options)),
       inputs_(describe_all(source_.signature().inputs, bindings_)),
-      outputs_(describe_outputs(source_, bindings_)) {
+      outputs_(describe_outputs(source_, bindings_)),
+      state_(describe_all(source_.signature().state, bindings_)) {
   set_state_apart();
   for (const auto& [axis, size] : options_.sharding.mesh) partition_.ranks *= size;
   partition_.mesh = join(

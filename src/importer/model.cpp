@@ -108,6 +108,9 @@ const SizeRange* ImportOptions::range_of(const std::string& dim) const {
 Model Model::read(const std::filesystem::path& path) { return Model(checked(read_file(path))); }
 Model Model::parse(std::string_view serialized) { return Model(checked(parse_file(serialized))); }
 
+Model::Model(FileGraph graph) : contents_(std::make_shared<const Contents>(Contents{std::move(graph)})) {}
+const FileGraph& Model::file_graph() const { return contents_->graph; }
+
 const std::vector<DeclaredValue>& Model::inputs() const { return contents_->graph.inputs; }
 const std::vector<DeclaredValue>& Model::outputs() const { return contents_->graph.outputs; }
 

@@ -16,6 +16,8 @@ class Graph;
 
 namespace heddle::importer {
 
+struct FileGraph;
+
 /// One dimension as the file declares it: a size, a name, or neither.
 struct DeclaredDim {
   std::optional<int64_t> size;
@@ -80,6 +82,9 @@ class Model {
  public:
   static Model read(const std::filesystem::path& path);
   static Model parse(std::string_view serialized);
+  /// These two are for edits that keep a model sorted and supported.
+  explicit Model(FileGraph graph);
+  const FileGraph& file_graph() const;
 
   /// The inputs that a caller must give, so not those that have an initializer.
   const std::vector<DeclaredValue>& inputs() const;

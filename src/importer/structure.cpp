@@ -195,6 +195,21 @@ class NeededContents {
 
 void sort_nodes(FileGraph& graph) { Sorter(graph, false).sort(); }
 
+void remove_unneeded(FileGraph& graph) {
+  Names needed;
+  for (const DeclaredValue& output : graph.outputs) needed.insert(output.name);
+  const auto is_needless = [&](const FileNode& node) {
+    return std::ranges::none_of(node.outputs, [&](const std::string& name) { return needed.contains(name); });
+  };
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    if (is_needless(graph.nodes[i])) continue;
+    for (const std::string& name : names_read_by(graph.nodes[i])) needed.insert(name);
+  }
+  std::erase_if(graph.nodes, is_needless);
+  std::erase_if(graph.initializers, [&](const auto& weight) { return !needed.contains(weight.first); });
+  std::erase_if(graph.inputs, [&](const DeclaredValue& input) { return !needed.contains(input.name); });
+}
+
 void require_supported_operators(const FileGraph& graph) {
   NodesByOp unsupported;
   collect_unsupported(graph, unsupported);

@@ -12,6 +12,9 @@ FileGraph inline_functions(File file);
 /// cycle, or on a value that is defined twice or never.
 void sort_nodes(FileGraph& graph);
 
+/// Drops the nodes, weights and inputs that no output needs. The nodes must be sorted.
+void remove_unneeded(FileGraph& graph);
+
 /// Throws one error that lists every operator that is not supported.
 void require_supported_operators(const FileGraph& graph);
 

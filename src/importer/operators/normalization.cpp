@@ -85,8 +85,10 @@ Results training_batch_norm(Call& call) {
   const double momentum = call.real("momentum", 0.9);
   const auto updated = [&](const Tensor& running, const Tensor& current) {
     topi::require_shape(running, current.shape());
-    return topi::map("update", running, topi::cast(running.dtype(), current),
-                     [&](const Expr& old, const Expr& now) { return old * momentum + now * (1 - momentum); });
+    const auto mix = [&](const Expr& old, const Expr& now) { return old * momentum + now * (1 - momentum); };
+    // A training step looks for this node, even if the model does not name its result.
+    return call.emit("running_statistic",
+                     topi::map("update", running, topi::cast(running.dtype(), current), mix));
   };
   return {topi::batch_norm(x, call.input(1), call.input(2), mean, variance, epsilon(call)),
           updated(call.input(3), mean), updated(call.input(4), variance)};
