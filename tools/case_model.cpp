@@ -58,7 +58,7 @@ class FormulaReader {
     read_list('(', ')', [&] { inputs.push_back(read_value()); });
     last_outputs_.resize(accept('#') ? static_cast<size_t>(read_number()) : 1);
     std::ranges::generate(last_outputs_, [&] { return fresh_name("y"); });
-    writer_.add_node(op, inputs, last_outputs_, attributes);
+    (subgraphs_.empty() ? writer_ : subgraphs_.back()).add_node(op, inputs, last_outputs_, attributes);
     return last_outputs_.front();
   }
 
@@ -68,6 +68,8 @@ class FormulaReader {
     if (next_is('[')) {
       const std::vector<double> numbers = read_numbers('[', ']');
       value = std::vector<int64_t>(numbers.begin(), numbers.end());
+    } else if (next_is('(')) {
+      value = read_subgraph();
     } else if (accept('\'')) {
       value = std::string(take(rest_.find('\'')));
       expect('\'');
@@ -78,6 +80,21 @@ class FormulaReader {
     } else {
       value = static_cast<int64_t>(read_number());
     }
+  }
+
+  Subgraph read_subgraph() {
+    subgraphs_.emplace_back();
+    read_list('(', ')', [&] {
+      const std::string parameter = read_word();
+      subgraphs_.back().add_parameter(names_[parameter] = fresh_name("p"));
+    });
+    read_list('{', '}', [&] {
+      const std::string result = read_value();
+      subgraphs_.back().add_output(result);
+    });
+    Subgraph subgraph = subgraphs_.back().as_subgraph();
+    subgraphs_.pop_back();
+    return subgraph;
   }
 
   std::string read_constant(DType dtype) {
@@ -177,6 +194,7 @@ class FormulaReader {
   int64_t repeats_;
   std::mt19937_64 random_{0};
   OnnxWriter writer_;
+  std::vector<OnnxWriter> subgraphs_;  ///< Those that are being read. Their tensors belong to the model.
   CaseModel model_;
   std::map<std::string, std::string> names_;
   std::map<std::string, int> counts_;

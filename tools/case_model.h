@@ -20,6 +20,7 @@ struct CaseModel {
 ///     const f32[3,37]                 a weight
 ///     f16(1.5), f32([1,2]), [1,2]     constants; the last is i64
 ///     x=formula, x                    a name for a value, and a later use of it
+///     body=(a, b){formula, formula}   a subgraph as an attribute, with its inputs and its outputs
 ///     _                               an optional input that is left out
 ///
 /// A first dimension written `16*` is multiplied by `repeats`. Such an input's array still has 16 rows.

@@ -192,6 +192,26 @@ constexpr Row rows[] = {
     {"Dropout/training", "Dropout(f32[5,37], f32(0.25), bool(1))#2"},
     {"Multinomial/f32", "Multinomial<sample_size=7>(f32[5,149])"},
 
+    // Control flow and sequences.
+    {"If/f32", "If<then_branch=(){Relu(f32[5,37])}, else_branch=(){Neg(f32[7,37])}>(bool[])"},
+    {"Loop/counted", "Loop<body=(i,c,h){c, Tanh(MatMul(h, const f32[37,37]{-0.2,0.2})), Neg(h)}>(i64(7), _, f32[5,37])#2"},
+    {"Loop/growing", "Loop<body=(i,c,h){Less(i, i64[]{3,6}), Concat<axis=0>(h, f32[2,37])}>(i64(20), bool(1), f32[5,37])"},
+    {"Scan/f32", "Scan<num_scan_inputs=1, body=(h,x){Add(h, x), Mul(h, x)}>(f32[37], f32[11,37])#2"},
+    {"RNN/f32", "RNN(f32[7,3,11], const f32[1,19,11]{-0.3,0.3}, const f32[1,19,19]{-0.3,0.3})#2"},
+    {"GRU/reset{0,1}", "GRU<linear_before_reset=$1, direction='reverse'>(f32[7,3,11], const f32[1,57,11]{-0.3,0.3}, "
+     "const f32[1,57,19]{-0.3,0.3}, const f32[1,114], i32[3]{1,8})#2"},
+    {"LSTM/{f16,f32}", "LSTM<direction='bidirectional'>($1[7,3,11], const $1[2,76,11]{-0.3,0.3}, "
+     "const $1[2,76,19]{-0.3,0.3}, const $1[2,152], _, $1[2,3,19], $1[2,3,19])#3"},
+    {"{SplitToSequence,SequenceAt}/f32", "SequenceAt(SplitToSequence(f32[37,5], i64(2)), i64[]{-19,19})"},
+    {"{ConcatFromSequence,SequenceConstruct,SequenceErase}/f32",
+     "ConcatFromSequence<axis=0>(SequenceErase(SequenceConstruct(f32[5,37], f32[2,37], f32[3,37]), i64[]{0,3}))"},
+    {"{SequenceEmpty,SequenceInsert}/f32", "ConcatFromSequence<axis=1, new_axis=1>("
+     "Loop<body=(i,c,s){c, SequenceInsert(s, Gather(f32[20,37], i))}>(i64(20), _, SequenceEmpty()))"},
+    {"SequenceMap/f32", "ConcatFromSequence<axis=0>(SequenceMap<body=(a){Softmax(a)}>(SplitToSequence(f32[20,37])))"},
+    {"SequenceLength/f32", "Add(SequenceLength(SplitToSequence(f32[5,37])), i64[2])"},
+    {"{Optional,OptionalGetElement,OptionalHasElement}/f32",
+     "Where(OptionalHasElement(o=Optional(f32[5,37])), OptionalGetElement(o), f32[37])"},
+
     // Constants and shapes.
     {"{Shape,Size}/f32", "Add($1(f32[5,37]), i64[2])"},
     {"ConstantOfShape/f32", "Add(ConstantOfShape([5,37]), f32[37])"},

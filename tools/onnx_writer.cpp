@@ -15,6 +15,7 @@ enum AttributeField : uint8_t {
   attribute_float = 2,
   attribute_int = 3,
   attribute_string = 4,
+  attribute_graph = 6,
   attribute_ints = 8,
   attribute_kind = 20
 };
@@ -51,6 +52,9 @@ std::string encode(const std::string& value) {
 std::string encode(const std::vector<int64_t>& values) {
   return int_field(attribute_kind, 7) + ints_field(attribute_ints, values);
 }
+std::string encode(const Subgraph& graph) {
+  return int_field(attribute_kind, 5) + bytes_field(attribute_graph, graph.serialized);
+}
 
 std::string encode_value(const std::string& name, const std::string& tensor_type) {
   return bytes_field(value_name, name) + bytes_field(value_type, bytes_field(type_tensor, tensor_type));
@@ -68,6 +72,10 @@ void OnnxWriter::add_input(const std::string& name, DType dtype, const std::vect
   for (const int64_t size : shape) dims += bytes_field(shape_dim, int_field(dim_size, size));
   const std::string type = int_field(type_dtype, onnx_type(dtype)) + bytes_field(type_shape, dims);
   graph_ += bytes_field(graph_input, encode_value(name, type));
+}
+
+void OnnxWriter::add_parameter(const std::string& name) {
+  graph_ += bytes_field(graph_input, bytes_field(value_name, name));
 }
 
 void OnnxWriter::add_initializer(const std::string& name, const Array& array) {

@@ -1,33 +1,68 @@
 #include "importer/control.h"
 
-#include "support/containers.h"
-#include "topi/movement.h"
+#include "importer/translator.h"
+#include "support/dtype.h"
+#include "support/error.h"
+#include "tir/analyzer.h"
+#include "tir/rewrite.h"
 
 namespace heddle::importer {
 
-Tensor stack(Call& call, const Tensors& parts, int64_t axis) {
-  return call.combine(map_to_vector(parts, [&](const Tensor& part) { return topi::unsqueeze(part, {axis}); }),
-                      [&](const Tensors& run) { return topi::concat(run, axis); });
+Trip take_trip(Call& call, const LoopForm& loop, const Expr& iteration, const Operands& carried) {
+  std::vector<Expr>& iterations = call.translator().iterations();
+  iterations.push_back(iteration);
+  Trip trip;
+  try {
+    trip = loop.body(iteration, carried);
+  } catch (const Error&) {
+    iterations.pop_back();
+    throw;
+  }
+  iterations.pop_back();
+  for (Operand& operand : trip.carried) {
+    if (auto* tensor = std::get_if<Tensor>(&operand)) *tensor = call.emit("carried", *tensor);
+  }
+  for (Tensor& row : trip.rows) row = call.emit("row", row);
+  return trip;
 }
 
-Tensor slice_at(const Tensor& x, int axis, const Expr& index) {
-  return compute("slice", topi::without(x.shape(), axis),
-                 [&](const tir::Indices& i) { return x(topi::inserted(i, axis, index)); });
+Trial try_trip(Call& call, const LoopForm& loop, const Expr& iteration, const Operands& carried) {
+  const size_t start = call.translator().node_count();
+  Trial trial{take_trip(call, loop, iteration, carried)};
+  const auto is_known = [&](const Operand& operand) {
+    const auto* tensor = std::get_if<Tensor>(&operand);
+    return tensor != nullptr && !is_float(tensor->dtype()) && call.known_elements(*tensor);
+  };
+  trial.is_known =
+      std::ranges::all_of(trial.trip.carried, is_known) && std::ranges::all_of(trial.trip.rows, is_known);
+  trial.nodes = call.translator().take_nodes_since(start);
+  return trial;
 }
 
-Tensor padded_to(const Tensor& x, const Shape& shape) {
-  if (x.shape() == shape) return x;
-  return compute("pad", shape, [&](const tir::Indices& i) {
-    Expr is_inside = tir::boolean(!topi::is_empty(x.shape()));
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (x.shape()[axis] != shape[axis]) is_inside = is_inside && i[axis] < x.shape()[axis];
-    }
-    return if_then_else(is_inside, x(i), tir::int_constant(x.dtype(), 0));
+std::optional<Expr> known_condition(Call& call, const topi::OptionalTensor& condition) {
+  if (!condition) return tir::boolean(true);
+  topi::require_boolean(*condition);
+  topi::only_element(*condition);
+  const auto known = call.known_elements(*condition);
+  return known ? std::optional(simplify(known->front())) : std::nullopt;
+}
+
+bool is_measured_by(std::span<const relay::Node> nodes, const Expr& expr) {
+  return !expr.as_int() && std::ranges::any_of(nodes, [&](const relay::Node& node) {
+    const auto* measure = node.as<relay::Measure>();
+    return measure != nullptr && uses(expr, measure->dim);
   });
 }
 
-Tensor cropped_to(const Tensor& x, const Shape& shape) {
-  return x.shape() == shape ? x : compute("crop", shape, [&](const tir::Indices& i) { return x(i); });
+bool attempt(Call& call, const std::function<void()>& action) {
+  const size_t start = call.translator().node_count();
+  try {
+    action();
+    return true;
+  } catch (const Error&) {
+    call.translator().take_nodes_since(start);
+    return false;
+  }
 }
 
 }  // namespace heddle::importer

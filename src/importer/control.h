@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "importer/call.h"
 
 /// Branches and loops for operators to build. Each is folded away where what is known at compile time allows,
@@ -26,20 +28,38 @@ struct LoopForm {
   Expr trips = endless;  ///< At most, and never negative.
   topi::OptionalTensor starts;
   Operands initial;
+  size_t row_count = 0;
   std::function<Trip(const Expr& iteration, const Operands& carried)> body;
+  bool is_irregular = false;  ///< Whether trips may well differ in their sizes, so that unrolling gains more.
 };
 
-/// Gives the last of the carried values, and then each row of every trip, stacked along a new first axis.
-Operands emit_loop(Call& call, const LoopForm& loop);
+struct LoopResults {
+  Operands carried;
+  std::vector<Sequence> rows;  ///< Each has an item for every trip.
+};
 
-/// `parts` side by side along a new axis.
-Tensor stack(Call& call, const Tensors& parts, int64_t axis);
-/// The elements of `x` at one index of an axis, which they lose.
-Tensor slice_at(const Tensor& x, int axis, const Expr& index);
-/// The corner of `x` that starts at index 0, with zeros where `shape` is larger. `x` itself if it has that
-/// shape.
-Tensor padded_to(const Tensor& x, const Shape& shape);
-/// The same for a shape that is known to be no larger.
-Tensor cropped_to(const Tensor& x, const Shape& shape);
+LoopResults emit_loop(Call& call, const LoopForm& loop);
+
+/// A trip that was taken only to see what it gives.
+struct Trial {
+  Trip trip;
+  std::vector<relay::Node> nodes;  ///< No longer in the graph.
+  bool is_known = false;           ///< Whether it gives only integers that are known at compile time.
+};
+
+/// The steps of `emit_loop`, each in a file of its own. The first makes a region of a loop that carries only
+/// tensors. The second does so for any loop, given its first trip.
+LoopResults emit_region_of_tensors(Call& call, const LoopForm& loop);
+LoopResults emit_region(Call& call, const LoopForm& loop, const Trial& first);
+
+/// The body's results, each as a value of the graph.
+Trip take_trip(Call& call, const LoopForm& loop, const Expr& iteration, const Operands& carried);
+Trial try_trip(Call& call, const LoopForm& loop, const Expr& iteration, const Operands& carried);
+/// The value of one boolean, if it follows from constants and extents. With no tensor, it is true.
+std::optional<Expr> known_condition(Call& call, const topi::OptionalTensor& condition);
+/// Whether `expr` names an extent that one of the nodes measures.
+bool is_measured_by(std::span<const relay::Node> nodes, const Expr& expr);
+/// Runs `action`. If that throws an Error, it takes the nodes that were added out again and says false.
+bool attempt(Call& call, const std::function<void()>& action);
 
 }  // namespace heddle::importer

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "importer/dimensions.h"
+#include "importer/kinds.h"
 #include "importer/limits.h"
 #include "importer/structure.h"
 #include "importer/translator.h"
@@ -129,7 +130,8 @@ std::vector<std::string> Model::value_names() const {
   std::vector<std::string> names;
   for (const FileNode& node : contents_->graph.nodes)
     names.insert(names.end(), node.outputs.begin(), node.outputs.end());
-  std::erase(names, "");
+  const auto others = find_non_tensors(contents_->graph);
+  std::erase_if(names, [&](const std::string& name) { return name.empty() || others.contains(name); });
   return names;
 }
 

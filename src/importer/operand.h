@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <variant>
+#include <vector>
 
 #include "tir/compute.h"
 
@@ -11,12 +14,18 @@ using tir::Shape;
 using tir::Tensor;
 using Tensors = std::vector<Tensor>;
 
+/// Any number of a sequence's items, in one tensor.
+struct Run {
+  Tensor items;  ///< One for each index of the first axis, in the corner that starts at index 0.
+  tir::Var index;
+  Shape shape;  ///< Of item `index`. Where items differ in size, it may load from tensors.
+
+  const Expr& count() const { return items.shape()[0]; }
+};
+
 /// An ONNX sequence. It exists only during import: the graph has just the tensors that it lists.
 struct Sequence {
-  struct Part {
-    Tensor tensor;
-    bool is_stack = false;  ///< Whether it holds one item for each index of its first axis, or is one item.
-  };
+  using Part = std::variant<Tensor, Run>;
   std::vector<Part> parts;
   /// In a loop's region: stands for the items from before this trip, which come first and cannot be read.
   std::optional<Tensor> earlier;

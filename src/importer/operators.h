@@ -36,9 +36,11 @@ Operators normalization_operators();
 Operators product_operators();
 Operators quantization_operators();
 Operators random_operators();
+Operators recurrent_operators();
 Operators reduction_operators();
 Operators resize_operators();
 Operators selection_operators();
+Operators sequence_operators();
 Operators text_operators();
 Operators window_operators();
 

@@ -41,6 +41,9 @@ class Translator {
   /// The same in a scope of its own. Gives the subgraph's results.
   Operands translate_subgraph(const FileGraph& source, const Operands& inputs);
 
+  /// For each loop whose body is being translated, the number of the trip.
+  std::vector<Expr>& iterations() { return iterations_; }
+
   size_t node_count() const { return graph_.nodes.size(); }
   /// Removes the nodes that were added since there were `count`, and gives them.
   std::vector<relay::Node> take_nodes_since(size_t count);
@@ -59,6 +62,7 @@ class Translator {
   NameSupply dim_names_;
   std::vector<std::unordered_map<std::string, Operand>> scopes_;
   std::unordered_map<Tensor, Meaning> meanings_;
+  std::vector<Expr> iterations_;
   size_t translated_nodes_ = 0;
 };
 

@@ -208,6 +208,32 @@ std::vector<ValueId> unroll(Graph& graph, Node& node, const Loop& loop) {
   return values;
 }
 
+/// Writes `source` to the corner of `target` whose first indices are `place`.
+ValueId add_update(Graph& region, const std::string& op, ValueId target, ValueId source,
+                   const tir::Indices& place, std::vector<Origin> origins) {
+  const DType dtype = region.values[target].dtype;
+  const tir::Buffer part("in0", dtype, region.values[source].shape);
+  const tir::Buffer before("in1", dtype, region.values[target].shape);
+  const tir::Buffer after("updated", dtype, before.shape());
+
+  tir::Block block{.name = after.name()};
+  for (const tir::Axis& axis : tir::make_axes("i", part.shape()))
+    block.iters.push_back({axis.var, axis.extent});
+  const tir::Indices element = vars_of(axes_of(block));
+  block.assignments = {{after(concatenate(place, element)), part(element)}};
+  NameSupply loop_names;
+  tir::Func func{.name = op,
+                 .inputs = {part, before},
+                 .outputs = {after},
+                 .body = plain_nest(std::move(block), loop_names)};
+  func.dims = find_dims(func);
+  return add_node(region, {.op = op,
+                           .inputs = {source, target},
+                           .definition = std::make_shared<const tir::Func>(std::move(func)),
+                           .origins = std::move(origins),
+                           .action = Update()})[0];
+}
+
 }  // namespace
 
 std::vector<ValueId> inline_region(Graph& graph, const Graph& region, const std::vector<ValueId>& inputs,
@@ -237,27 +263,11 @@ void move_constants_into_regions(Graph& graph) {
 
 ValueId add_row_update(Graph& region, ValueId rows, ValueId row, const Loop& loop,
                        std::vector<Origin> origins) {
-  const DType dtype = region.values[rows].dtype;
-  const tir::Buffer source("in0", dtype, region.values[row].shape);
-  const tir::Buffer before("in1", dtype, region.values[rows].shape);
-  const tir::Buffer after("rows", dtype, before.shape());
+  return add_update(region, row_update, rows, row, {loop.iteration}, std::move(origins));
+}
 
-  tir::Block block{.name = after.name()};
-  for (const tir::Axis& axis : tir::make_axes("i", source.shape()))
-    block.iters.push_back({axis.var, axis.extent});
-  const tir::Indices element = vars_of(axes_of(block));
-  block.assignments = {{after(topi::inserted(element, 0, loop.iteration)), source(element)}};
-  NameSupply loop_names;
-  tir::Func func{.name = row_update,
-                 .inputs = {source, before},
-                 .outputs = {after},
-                 .body = plain_nest(std::move(block), loop_names)};
-  func.dims = find_dims(func);
-  return add_node(region, {.op = row_update,
-                           .inputs = {row, rows},
-                           .definition = std::make_shared<const tir::Func>(std::move(func)),
-                           .origins = std::move(origins),
-                           .action = Update()})[0];
+ValueId add_corner_update(Graph& graph, ValueId target, ValueId corner, std::vector<Origin> origins) {
+  return add_update(graph, "write_corner", target, corner, {}, std::move(origins));
 }
 
 bool writes_row(const Node& node) { return node.as<Update>() != nullptr && node.op == row_update; }

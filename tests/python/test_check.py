@@ -37,7 +37,7 @@ def test_every_operator_has_a_case_that_passes_on_the_cpu():
     results = failures_in("results.xml")
     assert not any(results.values())
     table = OPERATORS.read_text().split("## Supported operators")[1].split("\n## ")[0]
-    without_kernels_of_their_own = {"If", "Scatter", "Upsample"}
+    without_kernels_of_their_own = {"Scatter", "Upsample"}
     checked = {name.split("/")[0] for name in results}
     assert set(re.findall(r"`(\w+)`", table)) - checked == without_kernels_of_their_own
 

@@ -1,6 +1,7 @@
 #include "topi/random.h"
 
 #include "importer/operators.h"
+#include "importer/translator.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
@@ -20,6 +21,8 @@ int64_t hash_of(std::string_view text) {
 /// A node with a seed draws as ONNX's reference evaluator does. Any other draws by its name.
 template <class Seed = double>
 Tensor draws(Call& call, const Shape& shape) {
+  if (!call.translator().iterations().empty())
+    fail("random draws inside a loop are not supported: every trip would repeat them");
   const Shape checked = topi::full(shape, 0).shape();
   const std::optional<Seed> seed = call.find<Seed>("seed");
   if (!seed) return call.emit("draws", topi::hashed_draws(checked, hash_of(call.origin().name)));
