@@ -26,16 +26,25 @@ Tensor determinant(Emitter& graph, const Tensor& x) {
         return matrices(concatenate(i, {step + row, step + column}));
       };
       const Expr rest = size - step;
-      const Expr pivot = p.variable("pivot", 0);
+      // With the largest of all that as the pivot, the derivative is right for a singular matrix too.
+      const Expr best_row = p.variable("best_row", 0);
+      const Expr best_column = p.variable("best_column", 0);
       p.repeat(rest, [&](const Expr& row) {
-        p.when(abs(a(row, 0)) > abs(a(pivot, 0)) || is_nan(a(row, 0)), [&] { p.set(pivot, row); });
+        p.repeat(rest, [&](const Expr& column) {
+          p.when(abs(a(row, column)) > abs(a(best_row, best_column)) || is_nan(a(row, column)), [&] {
+            p.set(best_row, row);
+            p.set(best_column, column);
+          });
+        });
       });
-      p.repeat(rest, [&](const Expr& column) {
-        const Expr top = p.variable("top", a(0, column));
-        p.set(a(0, column), a(pivot, column));
-        p.set(a(pivot, column), top);
-      });
-      p.set(result(i), result(i) * select(eq(pivot, 0), a(0, 0), -a(0, 0)));
+      const auto exchange = [&](const Expr& first, const Expr& second) {
+        const Expr held = p.variable("held", first);
+        p.set(first, second);
+        p.set(second, held);
+      };
+      p.repeat(rest, [&](const Expr& column) { exchange(a(0, column), a(best_row, column)); });
+      p.repeat(rest, [&](const Expr& row) { exchange(a(row, 0), a(row, best_column)); });
+      p.set(result(i), result(i) * select(eq(eq(best_row, 0), eq(best_column, 0)), a(0, 0), -a(0, 0)));
       p.repeat(rest - 1, [&](const Expr& row) {
         const Expr factor = p.variable("factor", a(row + 1, 0) / select(eq(a(0, 0), 0), 1.0, a(0, 0)));
         p.repeat(rest - 1, [&](const Expr& column) {

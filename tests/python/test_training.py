@@ -178,6 +178,16 @@ def test_weights_are_updated_in_place():
         assert memory["arena_bytes"] < (gradients + 0.5) * weight_bytes
 
 
+def test_half_precision_weights_have_float32_moments():
+    w = np.float16([0.5, -2, 3])
+    model = model_with("f () => (float16 loss) { loss = ReduceSumSquare<keepdims = 0>(w) }", {"w": w})
+    context = start(heddle.train(model, Adam(0.25)))
+    context.run({})
+    state = context.state()
+    np.testing.assert_array_equal(state["w"], w - np.sign(w) / 4, strict=True)
+    np.testing.assert_allclose(state["optimizer.mean_square.w"], 4e-3 * np.float32(w) ** 2, 1e-6, strict=True)
+
+
 def normalize(x, weights, mean, variance):
     return (x - mean[:, None]) / np.sqrt(variance[:, None] + 0.25) * weights["g"][:, None] + weights["s"][
         :, None
