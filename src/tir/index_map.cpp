@@ -121,7 +121,8 @@ Shape IndexMap::map_shape(const Shape& shape) const {
     if (const auto axis = index_of(from, index)) return shape[*axis];
     // A block keeps its full size even if the axis is too short to fill one.
     if (index->op == Op::floor_mod) return index->operands[1];
-    if (constant_sizes(shape)) return std::min<int64_t>(known.bounds(index).max, INT64_MAX - 1) + 1;
+    if (constant_sizes(shape) || known.bounds(index).max == 0)
+      return std::min<int64_t>(known.bounds(index).max, INT64_MAX - 1) + 1;
     const Expr full = rewrite(index, [&](const Expr& part) {
       return part->op == Op::floor_mod && uses_any(part, from) ? part->operands[1] - 1 : part;
     });

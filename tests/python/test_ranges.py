@@ -204,6 +204,14 @@ def test_what_an_operator_needs_of_a_size_is_checked(lines, good, bad, message):
         assert_runs(module, model, x=(2, n))
 
 
+def test_a_short_sum_of_ranges_may_be_empty():
+    model = parse("""g (float[9, 8] x, float[n, 8] a, float[m, 8] b) => (y) {
+        all = Concat<axis = 0>(a, b)  keys = Transpose(all)  y = MatMul(x, keys) }""")
+    module = heddle.compile(model, dims={"n": (0, 3), "m": (0, 2)})
+    for n, m in ((0, 0), (3, 0), (1, 2)):
+        assert_runs(module, model, x=(9, 8), a=(n, 8), b=(m, 8))
+
+
 def test_sizes_that_depend_on_data_are_checked_against_each_other():
     model = parse("""g (float[n] a, float[n] b) => (int64[1, ?] y) {
         i = NonZero(a)  j = NonZero(b)  [pair] y = Add(i, j) }""")
