@@ -4,7 +4,6 @@
 #include "importer/training.h"
 #include "relay/autodiff/optimizers.h"
 #include "relay/autodiff/training.h"
-#include "relay/regions.h"
 #include "support/containers.h"
 #include "support/listing.h"
 #include "topi/tensor.h"
@@ -84,7 +83,6 @@ class TrainingStep final : public driver::Transform {
   }
 
   void apply(relay::Graph& graph) const override {
-    relay::unroll_loops(graph);
     const auto find = [&](const DeclaredValue& weight) { return driver::find_source(graph, weight.name); };
     relay::Training training = settings_;
     training.loss = driver::find_result(graph, loss_.name);

@@ -1,14 +1,11 @@
 #include "relay/regions.h"
 
-#include <numeric>
 #include <utility>
 
 #include "relay/builder.h"
 #include "relay/uses.h"
-#include "relay/wide.h"
 #include "support/containers.h"
 #include "tir/analyzer.h"
-#include "topi/movement.h"
 
 namespace heddle::relay {
 namespace {
@@ -110,32 +107,6 @@ class Copier {
   std::vector<std::optional<ValueId>> copies_;  ///< By value of the region.
 };
 
-/// Makes the region give each row that it would write. Says, by result, which those are.
-std::vector<bool> return_rows_instead(Graph& region) {
-  std::vector<bool> is_row(region.outputs.size());
-  std::erase_if(region.nodes, [&](const Node& node) {
-    if (!writes_row(node)) return false;
-    const size_t result = index_of(region.inputs, node.inputs.back()).value();
-    region.outputs[result].value = node.inputs[0];
-    is_row[result] = true;
-    return true;
-  });
-  return is_row;
-}
-
-ValueId add_stack(Graph& graph, std::vector<ValueId> rows, const std::vector<Origin>& origins) {
-  const size_t row_rank = graph.values[rows[0]].shape.size();
-  const auto as_rows = [&](const tir::Tensor& x) {
-    return x.shape().size() == row_rank ? topi::unsqueeze(x, {0}) : x;
-  };
-  const auto stack = [&](const std::vector<ValueId>& parts) {
-    return add_node(graph, {.op = "stack", .inputs = parts, .origins = origins}, [&](const Tensors& inputs) {
-      return Tensors{topi::concat(map_to_vector(inputs, as_rows), 0)};
-    })[0];
-  };
-  return stack(narrow_down(std::move(rows), stack));
-}
-
 /// The values that the fragments read and do not define, each once.
 std::vector<ValueId> captured_by(const std::vector<Fragment>& fragments) {
   std::unordered_set<ValueId> seen;
@@ -190,22 +161,6 @@ void move_constants_into_regions(const Graph& graph, Node& node) {
     }
     node.inputs.erase(node.inputs.begin() + static_cast<std::ptrdiff_t>(i));
   }
-}
-
-std::vector<ValueId> unroll(Graph& graph, Node& node, const Loop& loop) {
-  Graph& region = node.regions[0];
-  const std::vector<bool> is_row = return_rows_instead(region);
-  std::vector<ValueId> values = node.inputs;
-  std::vector<std::vector<ValueId>> rows(is_row.size());
-  for (int64_t trip = 0; trip < loop.trips.int_value(); ++trip) {
-    const std::vector<ValueId> results = inline_region(graph, region, values, {{loop.iteration, trip}});
-    for (size_t i = 0; i < results.size(); ++i) (is_row[i] ? rows[i].emplace_back() : values[i]) = results[i];
-  }
-  values.resize(node.outputs.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (!rows[i].empty()) values[i] = add_stack(graph, rows[i], node.origins);
-  }
-  return values;
 }
 
 /// Writes `source` to the corner of `target` whose first indices are `place`.
@@ -271,22 +226,5 @@ ValueId add_corner_update(Graph& graph, ValueId target, ValueId corner, std::vec
 }
 
 bool writes_row(const Node& node) { return node.as<Update>() != nullptr && node.op == row_update; }
-
-void unroll_loops(Graph& graph) {
-  std::vector<ValueId> replacements(graph.values.size());
-  std::iota(replacements.begin(), replacements.end(), 0);
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    for (ValueId& input : node.inputs) input = replacements[input];
-    std::ranges::for_each(node.regions, unroll_loops);
-    const auto* loop = node.as<Loop>();
-    if (loop == nullptr || loop->is_conditional || !loop->trips.as_int()) {
-      graph.nodes.push_back(std::move(node));
-      continue;
-    }
-    const std::vector<ValueId> results = unroll(graph, node, *loop);
-    for (size_t i = 0; i < results.size(); ++i) replacements[node.outputs[i]] = results[i];
-  }
-  for (Output& output : graph.outputs) output.value = replacements[output.value];
-}
 
 }  // namespace heddle::relay

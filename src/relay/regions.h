@@ -34,8 +34,4 @@ bool writes_row(const Node& node);
 /// Appends an update that gives `target` with a smaller tensor of the same rank in the corner at index 0.
 ValueId add_corner_update(Graph& graph, ValueId target, ValueId corner, std::vector<Origin> origins);
 
-/// Replaces each loop that takes a constant number of trips, in regions too, by that many copies of its
-/// region. Rows that it writes one by one are concatenated instead, so none of its updates is left.
-void unroll_loops(Graph& graph);
-
 }  // namespace heddle::relay

@@ -167,6 +167,35 @@ def test_trained_weights_serve_inference_with_no_labels():
     assert_close(module.run({"x": x})["y"], predict(reference.weights, x))
 
 
+@pytest.mark.parametrize("recompute", [False, True])
+def test_weights_inside_branches_and_loops_are_trained(recompute):
+    weights = {name: w / 2 for name, w in draw(0, w=(3, 3), v=(3,)).items()}
+    model = model_with(
+        """f (double[3] start, double[200, 3] xs, bool go) => (double loss) {
+            last = Scan(start, xs) <num_scan_inputs = 1,
+                body = trip (double[3] h, double[3] x) => (double[3] n) {
+                p = MatMul(h, w)  q = Add(p, x)  n = Tanh(q)
+            }>
+            y = If(go) <then_branch = yes () => (double[3] a) { a = Mul(last, v) },
+                        else_branch = no () => (double[3] b) { b = MatMul(last, w) }>
+            loss = ReduceSumSquare<keepdims = 0>(y)
+        }""",
+        weights,
+    )
+    context = start(heddle.train(model, SGD(0.1), recompute=recompute))
+    reference, batch = Reference(SGD(0.1), weights), draw(1, start=(3,), xs=(200, 3))
+    for go in True, False, True:
+
+        def loss(weights, go=go):
+            h = batch["start"]
+            for x in batch["xs"]:
+                h = np.tanh(h @ weights["w"] + x)
+            return np.sum((h * weights["v"] if go else h @ weights["w"]) ** 2)
+
+        assert_close(context.run(batch | {"go": np.array(go)})["loss"], reference.step(loss))
+    reference.assert_matches(context)
+
+
 def test_weights_are_updated_in_place():
     model = model_with(
         "f (double[2, 300] x) => (double loss) { y = MatMul(x, w) loss = ReduceL2<keepdims = 0>(y) }",

@@ -68,7 +68,7 @@ std::map<ValueId, ValueId> chain_updates(Graph& graph, const std::vector<ValueId
   for (const ValueId statistic : statistics) latest[statistic] = statistic;
   for (Node& node : graph.nodes) {
     if (const Node* inner = find_within(node, updates_statistic)) {
-      fail("{}: running statistics cannot be updated inside a branch, or a loop of unknown length",
+      fail("{}: running statistics cannot be updated inside a branch or a loop",
            describe(inner->origins.at(0)));
     }
     if (updates_statistic(node) && latest.contains(node.inputs[0]))
