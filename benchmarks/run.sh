@@ -7,6 +7,8 @@
 #   benchmarks/run.sh gpu            compile time for GPU targets, and error in the emulator
 #   benchmarks/run.sh architectures  error and speed against ONNX Runtime on twelve more architectures
 #   benchmarks/run.sh operators      speed of the operators that sort, scan or scatter
+#   benchmarks/run.sh memory         arenas against their lower bounds; with --limit, what a limit costs
+#   benchmarks/run.sh offsets DIR    plan_memory on the problems of google/minimalloc, and on generated ones
 #   benchmarks/run.sh dynamic        the cost of ranges, and generation with a key-value cache
 #   benchmarks/run.sh training       gradients and the time of forward plus backward, against PyTorch
 #   benchmarks/run.sh training_steps the arena and time of whole steps, with and without recomputation

@@ -24,19 +24,22 @@ Expr inside_position(const Expr& position, const Expr& extent, const GridSample&
   return min(phase, period - phase - (options.align_corners ? 0 : 1));
 }
 
+/// The element that lies `offset` after the one at or below `x`, or after the nearest if there is no filter.
 /// `x` is in elements.
-std::vector<Tap> taps_around(const Expr& x, const Expr& extent, const GridSample& options) {
+Tap tap_near(const Expr& x, const Expr& offset, const Expr& extent, const GridSample& options) {
   const Expr base = options.filter ? floor(x) : apply(tir::Op::round, {x});
-  const auto tap = [&](int offset) {
-    const Expr position = cast(DType::i64, cast(DType::i32, base)) + offset;
-    return Tap{checked_index(inside_position(position, extent, options), extent),
-               options.filter ? (*options.filter)(x - base - offset) : tir::int_constant(x->dtype, 1),
-               options.outside == Outside::zeros ? position >= 0 && position < extent : tir::boolean(true)};
-  };
-  if (!options.filter) return {tap(0)};
+  const Expr position = cast(DType::i64, cast(DType::i32, base)) + offset;
+  return {
+      checked_index(inside_position(position, extent, options), extent),
+      options.filter ? (*options.filter)(x - base - cast(x->dtype, offset)) : tir::int_constant(x->dtype, 1),
+      options.outside == Outside::zeros ? position >= 0 && position < extent : tir::boolean(true)};
+}
+
+std::vector<Tap> taps_around(const Expr& x, const Expr& extent, const GridSample& options) {
+  if (!options.filter) return {tap_near(x, 0, extent, options)};
   std::vector<Tap> taps;
   for (int offset = 1 - options.filter->radius(); offset <= options.filter->radius(); ++offset)
-    taps.push_back(tap(offset));
+    taps.push_back(tap_near(x, offset, extent, options));
   return taps;
 }
 
@@ -121,21 +124,28 @@ Tensor deformed_patches(const Tensor& x, const Tensor& offsets, const OptionalTe
   require_shape(offsets, shape_with(tap_count * groups * rank));
   if (mask) require_shape(*mask, shape_with(tap_count * groups));
 
-  return compute("deformed_patches", shape_with(channels * tap_count), [&](const Indices& i) {
+  // As a sum, the patches are stored once rather than sampled again for each tile of the product.
+  const std::vector<Axis> corner = tir::make_axes("corner", Shape(window.size(), 2));
+  const tir::Combiner sum = tir::sum_of(working_dtype(x.dtype()));
+  return reduce("deformed_patches", shape_with(channels * tap_count), corner, sum, [&](const Indices& i) {
     const Expr channel = floor_div(i[1], tap_count);
     const Expr tap = floor_mod(i[1], tap_count);
     const Expr row = floor_div(channel, floor_div(channels, groups)) * tap_count + tap;
-    std::vector<std::vector<Tap>> taps;
+    Indices source = {i[0], channel};
+    Expr weight = cast(working_dtype(x.dtype()), mask ? (*mask)(replaced(i, 1, row)) : 1);
+    Expr exists = tir::boolean(true);
     for (int64_t k = 0; k < rank; ++k) {
       const WindowAxis& axis = window[k];
       const Expr regular =
           i[2 + k] * axis.stride + unflatten_index(tap, kernel)[k] * axis.dilation - axis.pad_begin;
       const Expr offset = widen(offsets(replaced(i, 1, row * rank + k)));
-      taps.push_back(
-          taps_around(cast(offset->dtype, regular) + offset, x.shape()[2 + k], {.filter = Filter{}}));
+      const Tap near = tap_near(cast(offset->dtype, regular) + offset, corner[k].var, x.shape()[2 + k],
+                                {.filter = Filter{}});
+      source.push_back(near.position);
+      weight = weight * near.weight;
+      exists = exists && near.exists;
     }
-    const Expr value = sample(x, {i[0], channel}, taps);
-    return mask ? value * widen((*mask)(replaced(i, 1, row))) : value;
+    return select(exists, widen(x(source)) * weight, 0);
   });
 }
 

@@ -29,7 +29,7 @@ REFUSED = read_list("refused.txt")
 DISPUTED = read_list("disputed.txt")
 ROUNDED = read_list("rounded.txt")
 # Lower this when a name leaves the lists, and never raise it.
-MOST_LISTED = 87
+MOST_LISTED = 16
 PLAIN_TYPES = {"bool", "bfloat16", "float16", "float32", "float64"}
 PLAIN_TYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 GPU_TARGETS = ["cuda:sm_90", "nvptx:sm_90", "rocm:gfx942"]
