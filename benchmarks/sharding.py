@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -27,8 +28,19 @@ RUNS = 5
 ROUNDS = 3
 
 
+def peak_resident_bytes() -> int:
+    """Unlike `getrusage`, this leaves out what the parent process held."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) * 1024
+
+
+class Figures(NamedTuple):
+    seconds: float
+    resident_bytes: int
+
+
 def run_rank(folder: Path) -> None:
-    """What each process of a job does. The first leaves its outputs and its median time in the folder."""
+    """What each process of a job does. The first leaves its outputs and its figures in the folder."""
     module = heddle.load(folder / "model.heddle")
     inputs = dict(np.load(folder / "inputs.npz"))
     context = module.context(threads=1)
@@ -40,7 +52,7 @@ def run_rank(folder: Path) -> None:
         samples.append(time.perf_counter() - start)
     if module.rank == 0:
         np.savez(folder / "outputs.npz", allow_pickle=False, **outputs)
-        (folder / "seconds.json").write_text(json.dumps(statistics.median(samples)))
+        (folder / "figures.json").write_text(json.dumps([statistics.median(samples), peak_resident_bytes()]))
 
 
 class Job:
@@ -51,10 +63,10 @@ class Job:
         module.save(self.folder / "model.heddle")
         np.savez(self.folder / "inputs.npz", allow_pickle=False, **inputs)
 
-    def run(self) -> float:
+    def run(self) -> Figures:
         launcher = (*MPIRUN, "-np", str(self.ranks)) if self.ranks > 1 else ()
         subprocess.run([*launcher, sys.executable, __file__, "--rank-of", self.folder], check=True)
-        return float(json.loads((self.folder / "seconds.json").read_text()))
+        return Figures(*json.loads((self.folder / "figures.json").read_text()))
 
     def outputs(self) -> Arrays:
         return dict(np.load(self.folder / "outputs.npz"))
@@ -72,21 +84,20 @@ def megatron(scratch: Path) -> None:
     inputs = sample_inputs("bert", "padded")
     expected = Reference(path, threads=1).run(inputs)
 
-    print(
-        f"BERT-base, {layers} layers: {sharded / 1e6:.1f} of {sum(sizes.values()) / 1e6:.1f} MB are annotated\n"
-    )
-    print("| ranks | collectives   | weights MB on a rank | relative error |    ms |")
-    print("|------:|:--------------|---------------------:|---------------:|------:|")
+    total = sum(sizes.values())
+    print(f"BERT-base, {layers} layers: {sharded / 1e6:.1f} of {total / 1e6:.1f} MB are annotated\n")
+    print("| ranks | collectives   | weights MB on a rank | resident MB | relative error |")
+    print("|------:|:--------------|---------------------:|------------:|---------------:|")
     for ranks in (1, 2, 4):
         module = heddle.compile(path, mesh={"model": ranks}, shardings=shardings)
         report = module.report()
         kinds = Counter(collective["kind"] for collective in report["collectives"])
         job = Job(module, inputs, ranks, scratch)
-        seconds = job.run()
+        resident_bytes = job.run().resident_bytes
         print(
             f"| {ranks:5} | {', '.join(f'{n} {kind}' for kind, n in kinds.items()) or 'none':13} "
             f"| {report['memory']['weight_bytes'] / 1e6:20.1f} "
-            f"| {relative_error(job.outputs(), expected):14.1e} | {seconds * 1e3:5.0f} |"
+            f"| {resident_bytes / 1e6:11.0f} | {relative_error(job.outputs(), expected):14.1e} |"
         )
 
 
@@ -107,7 +118,7 @@ def data_parallel(scratch: Path, batch: int = 4) -> None:
     inputs = {"pixel_values": np.random.default_rng(0).standard_normal((batch, *IMAGE_SHAPE[1:]), np.float32)}
     module = heddle.compile(graph, mesh={"data": 2}, shardings={"pixel_values": '[{"data"}, {}, {}, {}]'})
     jobs = Job(heddle.compile(graph), inputs, 1, scratch), Job(module, inputs, 2, scratch)
-    rounds = [[job.run() for job in jobs] for _ in range(ROUNDS)]
+    rounds = [[job.run().seconds for job in jobs] for _ in range(ROUNDS)]
     one, two = (statistics.median(turns) for turns in zip(*rounds, strict=True))
     print(
         f"ResNet-50, {batch} images: {one * 1e3:.0f} ms on one rank and {two * 1e3:.0f} ms on two, "
@@ -151,8 +162,9 @@ def scale(scratch: Path, layers: int = 4000) -> None:
         next(scratch.glob(f"*{step}.relay")).stat().st_mtime for step in ("imported", "partitioned")
     )
     print(
-        f"{5 * layers} nodes on {math.prod(mesh.values())} devices: {partitioned - imported:.1f} s to propagate and "
-        f"partition, {total:.1f} s to compile, {len(module.report()['collectives'])} collectives"
+        f"{5 * layers} nodes on {math.prod(mesh.values())} devices: "
+        f"{partitioned - imported:.1f} s to propagate and partition, {total:.1f} s to compile, "
+        f"{len(module.report()['collectives'])} collectives"
     )
 
 

@@ -2,8 +2,21 @@
 
 #include "runtime/ranks/mpi.h"
 #include "runtime/signature.h"
+#include "support/dtype.h"
+#include "support/error.h"
 
 namespace heddle::runtime {
+namespace {
+
+/// Ranks that differ in this would wait for messages that never come.
+std::string describe_call(const Program& program, const Arrays& inputs) {
+  std::string text = fmt::format("a program of {} steps", program.steps.size());
+  for (const auto& [name, array] : inputs)
+    text += fmt::format(", \"{}\" as {}", name, describe_type(array.dtype(), array.shape()));
+  return text;
+}
+
+}  // namespace
 
 Team::Team(std::shared_ptr<const ProgramSource> programs, const MachineMaker& make_machine, bool is_emulated)
     : programs_(std::move(programs)) {
@@ -25,7 +38,11 @@ Arrays Team::run(const Arrays& given, Arrays outputs, std::vector<KernelTime>* t
     executors_[0].prepare(*executable, *inputs, outputs, has_peers_ ? mpi::launch().rank : 0);
   };
   if (has_peers_) {
-    mpi::run(prepare, [&](Transport& transport) { executors_[0].run(times, &transport); });
+    const auto prepare_and_describe = [&] {
+      prepare();
+      return describe_call(executable->program(), *inputs);
+    };
+    mpi::run(prepare_and_describe, [&](Transport& transport) { executors_[0].run(times, &transport); });
     return outputs;
   }
   prepare();

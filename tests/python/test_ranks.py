@@ -87,6 +87,23 @@ def test_every_rank_hears_of_a_failure_and_only_a_wrong_call_can_be_retried():
     assert result.returncode != 0
 
 
+def test_ranks_that_are_given_different_sizes_are_told_and_can_retry():
+    heddle.compile(
+        parse(LOOKUP.replace("[4]", "[n]")), dims={"n": (0, 8)}, mesh={"a": 2}, shardings={"ids": '[{"a"}]'}
+    ).save("lookup.heddle")
+    result = python_job("""
+        try:
+            look_up(*[1] * (2 + 4 * module.rank))
+        except heddle.Error as error:
+            retried = look_up(2, 0, 1)
+            if module.rank == 0:
+                print(error, retried, sep="\\n")
+    """)
+    refusal, retried = result.stdout.splitlines()
+    assert "on the same whole inputs, but rank 1 differs from rank 0" in refusal
+    assert (retried, result.returncode) == ("[30.0, 10.0, 20.0]", 0)
+
+
 def test_no_rank_waits_for_one_that_has_exited():
     result = python_job("""
         look_up(0, 1, 2, 0)

@@ -24,9 +24,9 @@ LOSS = """loss (float[8, 6] x, float[8, 4] target, float[6, 12] w1, float[12, 4]
 ROWS = '[{"data"}, {}]'
 
 
-def training_step(shardings):
+def training_step(shardings, batch=8):
     """The exchanges of a step, once its gradients have matched those worked out by hand."""
-    model = parse(LOSS)
+    model = parse(LOSS.replace("[8,", f"[{batch},"))
     inputs = random_inputs(model)
     module = heddle.compile(heddle.vjp(model, wrt=["w*"]), mesh={"data": 2}, shardings=shardings)
     outputs = module.run(inputs | {"loss.cotangent": np.ones((), np.float32)}, device="emulator")
@@ -38,8 +38,9 @@ def training_step(shardings):
     return sorted(exchanges(module))
 
 
-def test_a_data_parallel_step_sums_the_loss_and_each_gradient():
-    assert training_step({"x": ROWS}) == [("all_reduce", 4), ("all_reduce", 192), ("all_reduce", 288)]
+@pytest.mark.parametrize("batch", [2, 7])
+def test_a_data_parallel_step_sums_the_loss_and_each_gradient(batch):
+    assert training_step({"x": ROWS}, batch) == [("all_reduce", 4), ("all_reduce", 192), ("all_reduce", 288)]
 
 
 def test_a_fully_sharded_step_gathers_each_weight_and_scatters_its_gradient():
@@ -90,7 +91,43 @@ def test_a_sort_divides_its_rows():
 def test_an_operator_with_no_rule_is_replicated_and_reported():
     graph = "g (float[4, 6] x) => (int64[2, ?] y) { kept = Relu(x)  [find] y = NonZero(kept) }"
     module = checked(graph, {"x": '[{"a"}, {}]'})
-    assert re.search(r'replicated .*NonZero "find".* no sharding rule', str(module.report()["sharding"]))
+    assert re.search(
+        r'replicated: no sharding rule for the \w+ of NonZero "find"', str(module.report()["sharding"])
+    )
+
+
+BRANCH = """g (float[4, 6] x, float[6, 6] w) => (float[4, 6] y) <float zero = {0}> {
+    h = MatMul(x, w)  total = ReduceSum<keepdims = 0>(h)  is_positive = Greater(total, zero)
+    [choose] chosen = If(is_positive) <
+        then_branch = a () => (float[4, 6] inner) { inner = MatMul(h, w) },
+        else_branch = b () => (float[4, 6] other) { other = Neg(h) }>
+    y = Add(chosen, x)
+}"""
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_every_rank_takes_the_same_branch(sign):
+    model = parse(BRANCH)
+    module = heddle.compile(model, mesh={"a": 2, "b": 2}, shardings={"x": '[{"a"}, {}]', "w": '[{}, {"b"}]'})
+    inputs = random_inputs(model)
+    inputs["x"] *= sign
+    assert_unsharded_numbers(module.run(inputs, device="emulator"), model, inputs)
+    assert "replicated" in module.report()["sharding"]["values"]["chosen"]
+
+
+def test_a_loop_takes_whole_operands_and_its_results_are_cut_again():
+    graph = """g (float[5, 4, 3] x, float[1, 24, 3] w, float[1, 24, 6] r) => (float[5, 1, 4, 6] y) {
+        bounded = Tanh(x)  states = LSTM<hidden_size = 6>(bounded, w, r)  y = Neg(states) }"""
+    checked(
+        graph,
+        {"x": '[{}, {"a"}, {}]', "w": '[{}, {"b"}, {}]', "y": '[{"b"}, {}, {"a"}, {}]'},
+        {"a": 2, "b": 2},
+    )
+
+
+def test_refuses_to_shard_a_value_inside_a_branch():
+    with pytest.raises(heddle.Error, match='"inner" cannot be sharded: it is inside If "choose"'):
+        heddle.compile(parse(BRANCH), mesh={"a": 2}, shardings={"inner": '[{"a"}, {}]'})
 
 
 @pytest.mark.parametrize("target", ["cpu", "nvptx:sm_90"])

@@ -24,6 +24,27 @@ def test_gives_what_shardy_gives(case):
     assert {name: found[name] for name in case.expected} == case.expected
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "sharding", "expected"),
+    [
+        ([3, 16], [4, 12], '[{}, {"b", "a"}]', "[{}, {}]"),
+        ([3, 8], [4, 3, 2], '[{}, {"b", "a"}]', "[{}, {}, {}]"),
+        ([2, 3, 8], [3, 2, 8], '[{"a"}, {}, {"b"}]', '[{}, {}, {"b"}]'),
+        ([3, 8], [2, 3, 4], '[{}, {"a", "b"}]', '[{}, {}, {"b"}]'),
+    ],
+)
+def test_a_reshape_whose_dimensions_part_and_meet_again(before, after, sharding, expected):
+    """Here too the answers are Shardy's."""
+    shape = f"int64[{len(after)}] shape = {{{str(after)[1:-1]}}}"
+    graph = f"g (float{before} x) => (float{after} y) <{shape}> {{ y = Reshape(x, shape) }}"
+    assert propagate(graph, {"x": sharding})["y"] == expected
+
+
+def test_an_open_and_empty_annotation_yields_to_its_group():
+    graph = "g (float[8] x, float[8] y) => (float[8] z) { z = Neg(y) }"
+    assert propagate(graph, {"x": '[{"a"}]', "z": "[{?}]"}, groups=[["x", "z"]])["y"] == '[{"a"}]'
+
+
 def test_a_name_wins_over_a_glob_and_a_later_glob_over_an_earlier():
     found = propagate(AFFINE, {"shifted": '[{"a"}, {}]', "[wxs]*": '[{}, {"a"}]', "x*": '[{"b"}, {}]'})
     assert (found["shifted"], found["w"], found["x"]) == ('[{"a"}, {}]', '[{}, {"a"}]', '[{"b"}, {}]')

@@ -1,6 +1,7 @@
 #include "relay/sharding/assignment.h"
 
 #include <cmath>
+#include <functional>
 
 #include "support/containers.h"
 
@@ -44,6 +45,7 @@ class Search {
   }
 
   Assignment run() {
+    try_agreed_reduction();
     choose(0, carried_);
     if (!best_) try_chosen();  // With no axes at all, which always works.
     return *std::move(best_);
@@ -72,6 +74,43 @@ class Search {
     }
   }
 
+  /// The axes of each factor, if every tensor that has it has the same and the stage can run on them.
+  std::optional<std::vector<Axes>> agreed_axes() const {
+    std::vector<std::optional<Axes>> agreed(rule_.factors.size());
+    for (size_t i = 0; i <= rule_.operands.size(); ++i) {
+      const bool is_result = i == rule_.operands.size();
+      const TensorFactors& tensor = is_result ? rule_.result : rule_.operands[i];
+      const Placement& placement = is_result ? surroundings_.results[0] : surroundings_.operands[i][0];
+      const std::vector<Axes> by_factor = project(rule_, tensor, placement.dims).by_factor;
+      for (size_t factor = 0; factor < agreed.size(); ++factor) {
+        if (dim_with(tensor, factor) == nullptr) continue;
+        if (agreed[factor].value_or(by_factor[factor]) != by_factor[factor]) return std::nullopt;
+        agreed[factor] = by_factor[factor];
+      }
+    }
+    std::vector<Axes> all;
+    Axes used = carried_;
+    for (const std::optional<Axes>& axes : agreed) {
+      if (!axes.value_or(Axes()).empty() && (!can_cut(all.size()) || clashes(*axes, used)))
+        return std::nullopt;
+      used = concatenate(std::move(used), all.emplace_back(axes.value_or(Axes())));
+    }
+    return all;
+  }
+
+  /// Where the tensors agree on how to cut a reduction, as for a weight's gradient over a batch, it stays
+  /// that finely cut. Gathering the operands may move less, but would have every device repeat the work.
+  void try_agreed_reduction() {
+    if (stage_.iterators.size() == stage_.rank) return;
+    std::optional<std::vector<Axes>> agreed = agreed_axes();
+    if (!agreed || std::all_of(agreed->begin() + stage_.rank, agreed->end(), std::mem_fn(&Axes::empty)))
+      return;
+    chosen_.swap(*agreed);
+    try_chosen();
+    chosen_.swap(*agreed);
+    fewest_devices_ = most_devices_;
+  }
+
   void choose(size_t factor, const Axes& used) {
     if (trials_ >= most_trials || least_cost_ == 0) return;
     if (factor == options_.size()) return try_chosen();
@@ -86,11 +125,12 @@ class Search {
 
   void try_chosen() {
     ++trials_;
+    int64_t devices = 1;
+    for (const Axes& axes : chosen_) devices *= ways_of(axes);
+    if (devices < fewest_devices_) return;
     std::optional<Assignment> assignment = is_reshape() ? assign_to_reshape() : assign_to_iterators();
     if (!assignment) return;
     const double cost = cost_of(*assignment);
-    int64_t devices = 1;
-    for (const Axes& axes : chosen_) devices *= ways_of(axes);
     if (cost > least_cost_ || (cost == least_cost_ && devices <= most_devices_)) return;
     best_ = std::move(assignment);
     least_cost_ = cost;
@@ -164,6 +204,7 @@ class Search {
   std::vector<std::vector<Axes>> options_;  ///< By factor: what its tensors have, and the prefixes of that.
   std::vector<Axes> chosen_;
 
+  int64_t fewest_devices_ = 0;
   int trials_ = 0;
   std::optional<Assignment> best_;
   double least_cost_ = INFINITY;

@@ -158,12 +158,8 @@ class NetworkBuilder {
   void add_group(std::vector<Slot> members) {
     std::vector<Sharding> annotations;
     for (const Slot member : members) {
-      if (annotated_.contains(member)) push_unique(annotations, annotated_[member]);
-    }
-    if (!annotations.empty() && std::ranges::all_of(annotations, is_undecided)) {
-      annotations.resize(1);
-    } else {
-      std::erase_if(annotations, is_undecided);
+      if (annotated_.contains(member) && !is_undecided(annotated_[member]))
+        push_unique(annotations, annotated_[member]);
     }
     for (Slot& member : members) {
       if (annotations.size() == 1) network_.shardings[member] = annotations[0];

@@ -1,6 +1,7 @@
 #include "relay/sharding/rules.h"
 
 #include <numeric>
+#include <tuple>
 
 #include "support/containers.h"
 #include "topi/rules/patterns.h"
@@ -30,7 +31,7 @@ class ShapeWalk {
   explicit ShapeWalk(const tir::Shape& shape) : factors(shape.size()), shape_(shape) { enter(0); }
 
   bool is_done() const { return dim_ == shape_.size(); }
-  const tir::Expr& rest() const { return rest_; }
+  tir::Expr rest() const { return rest_; }
   const tir::Expr& taken() const { return taken_; }
 
   void take(size_t factor, const tir::Expr& size) {
@@ -54,18 +55,22 @@ class ShapeWalk {
   tir::Expr taken_ = 1;
 };
 
-/// Moves the side that is behind towards the next point where both have covered equally many elements.
+void take_private(Rule& rule, ShapeWalk& side, const tir::Expr& size) {
+  side.take(add_factor(rule, typical_size(size)), size);
+}
+
+/// Moves the side that is behind to where both have covered equally many elements, if its dimension reaches
+/// there. Otherwise it leaves what the two dimensions may yet share.
 void catch_up(Rule& rule, ShapeWalk& a, ShapeWalk& b) {
   const bool is_a_behind = typical_size(a.taken()) <= typical_size(b.taken());
   ShapeWalk& behind = is_a_behind ? a : b;
   const ShapeWalk& ahead = is_a_behind ? b : a;
-  tir::Expr size = behind.rest();
-  if (size.as_int() && behind.taken().as_int() && ahead.taken().as_int()) {
-    const int64_t lacking =
-        ahead.taken().int_value() / std::gcd(a.taken().int_value(), b.taken().int_value());
-    if (lacking > 1 && size.int_value() % lacking == 0) size = lacking;
-  }
-  behind.take(add_factor(rule, typical_size(size)), size);
+  const auto sizes = tir::constant_sizes({behind.taken(), behind.rest(), ahead.taken(), ahead.rest()});
+  if (!sizes) return take_private(rule, behind, behind.rest());
+  const auto [taken, rest, goal, other_rest] = std::tuple((*sizes)[0], (*sizes)[1], (*sizes)[2], (*sizes)[3]);
+  const bool reaches = goal % taken == 0 && rest % (goal / taken) == 0;
+  const int64_t size = reaches ? goal / taken : rest / std::gcd(rest, other_rest);
+  take_private(rule, behind, size > 1 ? size : rest);
 }
 
 Rule reshape_rule(const tir::Shape& from, const tir::Shape& to) {
@@ -76,16 +81,19 @@ Rule reshape_rule(const tir::Shape& from, const tir::Shape& to) {
     tir::Expr shared = source.rest() == result.rest() ? source.rest() : 1;
     if (source.rest().as_int() && result.rest().as_int())
       shared = std::gcd(source.rest().int_value(), result.rest().int_value());
-    if (topi::is_one(shared) || !topi::is_same_extent(source.taken(), result.taken())) {
+    if (!topi::is_same_extent(source.taken(), result.taken())) {
       catch_up(rule, source, result);
-      continue;
+    } else if (topi::is_one(shared)) {
+      take_private(rule, source, source.rest());
+      take_private(rule, result, result.rest());
+    } else {
+      const size_t factor = add_factor(rule, typical_size(shared));
+      source.take(factor, shared);
+      result.take(factor, shared);
     }
-    const size_t factor = add_factor(rule, typical_size(shared));
-    source.take(factor, shared);
-    result.take(factor, shared);
   }
   for (ShapeWalk* side : {&source, &result}) {
-    while (!side->is_done()) side->take(add_factor(rule, typical_size(side->rest())), side->rest());
+    while (!side->is_done()) take_private(rule, *side, side->rest());
   }
   add_private_factors(rule, source.factors, from);
   add_private_factors(rule, result.factors, to);
@@ -156,6 +164,7 @@ class RuleReader {
   /// The larger of the positions and the taps is major, and the other gets what is left of the size.
   Factors window_factors(size_t position, const Factors& taps, int64_t size) {
     rule_.factors[position].passes_through = false;
+    if (taps.empty() && rule_.factors[position].size == 1) return {position};
     Factors factors = concatenate({position}, taps);
     std::ranges::stable_sort(factors, std::greater(),
                              [&](size_t factor) { return rule_.factors[factor].size; });

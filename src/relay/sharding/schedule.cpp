@@ -92,7 +92,10 @@ class Propagator {
   void update(Slot slot, const std::vector<Axes>& dims) {
     set_axes(slot, dims);
     if (group_of_[slot] == nullptr) return;
-    for (const Slot member : *group_of_[slot]) set_axes(member, dims);
+    for (const Slot member : *group_of_[slot]) {
+      network_.shardings[member] = network_.shardings[slot];
+      set_axes(member, dims);
+    }
   }
 
   void set_axes(Slot slot, const std::vector<Axes>& dims) {

@@ -18,7 +18,7 @@ struct Network {
   std::vector<Sharding> shardings;  ///< By slot.
   std::vector<int> uses;            ///< By slot.
   std::vector<Operation> operations;
-  std::vector<std::vector<Slot>> groups;  ///< No two share a member, and the members start out alike.
+  std::vector<std::vector<Slot>> groups;  ///< No two share a member, and the members start with equal axes.
 };
 
 /// Extends the shardings until no operation has more to give: by the user's priorities, and within each of

@@ -29,7 +29,7 @@ std::vector<std::pair<std::string, std::string>> describe_shardings(const Graph&
     if (propagation.nodes[i].has_rule() || is_constant(node, propagation)) continue;
     for (const ValueId output : node.outputs)
       remarks[output] =
-          fmt::format(" (replicated while it is computed: {} has no sharding rule)", describe(node));
+          fmt::format(" (computed replicated: no sharding rule for the {} of {})", node.op, describe(node));
   }
   return map_to_vector(named_values(graph), [&](const Output& named) {
     const Axes& unreduced = propagation.shardings[named.value].unreduced;

@@ -52,12 +52,14 @@ struct Library {
   int (*cancel)(Handle*) = find("MPI_Cancel");
 };
 
-/// Why a rank cannot go on. It ends at its first null, so zeros say that it can.
-using Notice = std::array<char, 512>;
+struct Notice {
+  size_t call = 0;                    ///< A hash of what a rank is about to run.
+  std::array<char, 504> objection{};  ///< Why it cannot go on. It ends at its first null.
+};
 
-Notice notice_of(std::string_view text) {
-  Notice notice{};
-  text.copy(notice.data(), notice.size() - 1);
+Notice notice_of(std::string_view objection, std::string_view call = "") {
+  Notice notice{std::hash<std::string_view>()(call)};
+  objection.copy(notice.objection.data(), notice.objection.size() - 1);
   return notice;
 }
 
@@ -72,16 +74,17 @@ class World final : public Transport {
 
   int rank() const override { return launch().rank; }
 
-  void run(const std::function<void()>& prepare, const std::function<void(Transport&)>& work) {
+  void run(const std::function<std::string()>& prepare, const std::function<void(Transport&)>& work) {
     const std::scoped_lock lock(mutex_);
     if (!ending_.empty()) fail("the ranks cannot run again: {}", ending_);
+    std::string call;
     try {
-      prepare();
+      call = prepare();
     } catch (const std::exception& error) {
       agree(error.what());
       throw;
     }
-    if (const std::string objection = agree(""); !objection.empty()) throw Error(objection);
+    if (const std::string objection = agree("", call); !objection.empty()) throw Error(objection);
     try {
       work(*this);
       agree("");  // A GPU reports a bad index only now, after the others have used what it made.
@@ -99,7 +102,7 @@ class World final : public Transport {
       int done = 0;
       mpi_.waitany(static_cast<int>(requests_.size()), requests_.data(), &done, nullptr);
       if (done != 0) continue;
-      ending_ = notice_.data();
+      ending_ = notice_.objection.data();
       is_broken_ = true;
       throw Error(ending_);
     }
@@ -116,8 +119,7 @@ class World final : public Transport {
     if (is_initialized == 0) mpi_.init_thread(nullptr, nullptr, Library::thread_serialized, &provided);
     owns_mpi_ = is_initialized == 0;
     mpi_.comm_dup(mpi_.world, &comm_);
-    mpi_.irecv(notice_.data(), sizeof notice_, mpi_.byte, Library::any_source, notice, comm_,
-               &notice_request_);
+    mpi_.irecv(&notice_, sizeof notice_, mpi_.byte, Library::any_source, notice, comm_, &notice_request_);
     on_exit([](int status, void* self) { static_cast<World*>(self)->leave(status); }, this);
   }
 
@@ -132,22 +134,30 @@ class World final : public Transport {
   }
 
   /// Every rank says whether it can run. Gives the first reason why one cannot.
-  std::string agree(std::string_view objection) {
+  std::string agree(std::string_view objection, std::string_view call = "") {
     std::vector<Notice> notices(launch().ranks);
-    notices[rank()] = notice_of(objection);
+    notices[rank()] = notice_of(objection, call);
     std::vector<Send> sends;
     std::vector<Receive> receives;
     for (int other = 0; other < launch().ranks; ++other) {
       if (other == rank()) continue;
-      sends.push_back({other, as_bytes(std::span(notices[rank()]))});
-      receives.push_back({other, as_writable_bytes(std::span(notices[other]))});
+      sends.push_back({other, as_bytes(std::span(&notices[rank()], 1))});
+      receives.push_back({other, as_writable_bytes(std::span(&notices[other], 1))});
     }
     exchange(sends, receives);
     std::string first;
     for (int other = 0; other < launch().ranks; ++other) {
-      const std::string_view text = notices[other].data();
+      const std::string_view text = notices[other].objection.data();
       if (!text.empty() && first.empty()) first = fmt::format("rank {} cannot run: {}", other, text);
       if (text == leaving) ending_ = fmt::format("rank {} has exited", other);
+    }
+    for (int other = 0; other < launch().ranks && first.empty(); ++other) {
+      if (notices[other].call != notices[rank()].call) {
+        first = fmt::format(
+            "every rank must run one module on the same whole inputs, but rank {} differs from "
+            "rank {}, which has {}",
+            other, rank(), call);
+      }
     }
     return first;
   }
@@ -158,7 +168,7 @@ class World final : public Transport {
     sent_notice_ = notice_of(ending_);
     for (int other = 0; other < launch().ranks; ++other) {
       if (other != rank())
-        mpi_.isend(sent_notice_.data(), sizeof sent_notice_, mpi_.byte, other, notice, comm_,
+        mpi_.isend(&sent_notice_, sizeof sent_notice_, mpi_.byte, other, notice, comm_,
                    &requests_.emplace_back());
     }
   }
@@ -184,8 +194,8 @@ class World final : public Transport {
   std::mutex mutex_;
   std::vector<Library::Handle> requests_;
 
-  Notice notice_{};
-  Notice sent_notice_{};
+  Notice notice_;
+  Notice sent_notice_;
   Library::Handle notice_request_ = nullptr;
   std::string ending_;      ///< Why there can be no more runs.
   bool is_broken_ = false;  ///< Whether messages were left under way.
@@ -215,7 +225,7 @@ void require_ranks(int64_t ranks, const std::string& mesh) {
       ranks, mesh, launch().ranks == 1 ? "is 1" : fmt::format("are {}", launch().ranks));
 }
 
-void run(const std::function<void()>& prepare, const std::function<void(Transport&)>& work) {
+void run(const std::function<std::string()>& prepare, const std::function<void(Transport&)>& work) {
   World::instance().run(prepare, work);
 }
 

@@ -18,8 +18,9 @@ const Launch& launch();
 /// Throws unless there are that many processes.
 void require_ranks(int64_t ranks, const std::string& mesh);
 
-/// Takes this process's part in one run. If `prepare` throws on any rank, it throws on all of them, and they
-/// can run again. If `work` throws, so do the ranks that wait for it, and every later run.
-void run(const std::function<void()>& prepare, const std::function<void(Transport&)>& work);
+/// Takes this process's part in one run. `prepare` describes the call. If it throws on any rank, or the ranks
+/// describe different calls, all of them throw and can run again. If `work` throws, so do the ranks that wait
+/// for it, and every later run.
+void run(const std::function<std::string()>& prepare, const std::function<void(Transport&)>& work);
 
 }  // namespace heddle::runtime::mpi
