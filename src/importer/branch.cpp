@@ -254,13 +254,19 @@ Operands emit_branch(Call& call, const Tensor& condition, const Arm& if_true, co
   if (const auto taken = known ? known->as_int() : std::nullopt) return *taken != 0 ? if_true() : if_false();
   const auto build = [&] { return BranchBuilder(call, known, if_true, if_false).emit(condition); };
   if (!known || changes_between_trips(call, *known)) return build();
-  if (Operands results; attempt(call, [&] { results = build(); })) return results;
-  // As in "squeeze this axis if its size is 1": the module serves the sizes that choose as typical ones do.
-  const bool is_taken = tir::typical_value(*known) != 0;
-  const Expr need = is_taken ? *known : negated(*known);
-  call.require(need,
-               "only one of its branches could be compiled for a range of sizes, so " + describe_need(need));
-  return is_taken ? if_true() : if_false();
+  const size_t start = call.translator().node_count();
+  try {
+    return build();
+  } catch (const OpenSize&) {
+    throw;  // The caller can cure it.
+  } catch (const Error& error) {
+    // As in "squeeze this axis if its size is 1": the module serves the sizes that choose as typical ones do.
+    call.translator().take_nodes_since(start);
+    const bool is_taken = tir::typical_value(*known) != 0;
+    const Expr need = is_taken ? *known : negated(*known);
+    call.require(need, fmt::format("{}, because {}", describe_need(need), error.what()));
+    return is_taken ? if_true() : if_false();
+  }
 }
 
 }  // namespace heddle::importer

@@ -23,9 +23,12 @@ namespace {
 
 using tir::upper_bound;
 
-/// What grows in a loop with no bound gets room for as many trips as fill this, within the range.
+/// What grows in a loop with no bound gets room for as many trips as fill this, within the range. Fewer, if
+/// that would take more than the most.
 constexpr double endless_room_bytes = 4 << 20;
+constexpr double most_endless_room_bytes = 256 << 20;
 constexpr tir::Interval endless_room_trips = {1024, 65536};
+constexpr int64_t few_endless_trips = 16;
 /// Keeps a step times an iteration far from overflow.
 constexpr int64_t largest_step = 1 << 20;
 
@@ -228,6 +231,8 @@ class RegionBuilder {
     if (bytes == 0) return false;
     limit_ = std::clamp(static_cast<int64_t>(endless_room_bytes / bytes), endless_room_trips.min,
                         endless_room_trips.max);
+    limit_ = std::clamp<int64_t>(static_cast<int64_t>(most_endless_room_bytes / bytes), few_endless_trips,
+                                 *limit_);
     wanted_trips_ = std::exchange(trips_, simplify(min(trips_, *limit_)));
     return true;
   }

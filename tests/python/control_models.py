@@ -163,6 +163,21 @@ LOOPS = {
         "p, q",
         inner(loop("p", "OUTER, yes, g", "h", "next", STEP)) + "q = ReduceSum(p)",
     ),
+    "nested, and stacking at both levels": loop(
+        "y",
+        "two, flag",
+        "",
+        "rows_inner",
+        inner(loop("p, rows_inner", "n, yes, x", "h", "next, out", STEP)),
+    ),
+    "a slice at a place that is no counter": loop(
+        "y, y2",
+        "n, yes, first_axis, row",
+        "at, h",
+        "end, next",
+        """twice = Add(at, at) end = Add(twice, one) part = Slice(x, at, end)
+        total = ReduceSum<keepdims=0>(part, first_axis) next = Add(h, total)""",
+    ),
     "arithmetic for a shape": loop(
         "count", "twenty, yes, one", "k", "next", "p = Add(k, i) next = Mod(p, twenty)"
     )
@@ -186,6 +201,22 @@ SEQUENCES = {
     "unbind with a size": "items = SplitToSequence<axis=1, keepdims=0>(x, one) y = SequenceAt(items, one)",
     "chunks": "items = SplitToSequence(x, two) y = SequenceAt(items, last) y2 = SequenceAt(items, zero)"
     + "y3 = ConcatFromSequence<axis=0>(items)",
+    "pieces from data": """p = Greater(x, nought) c = Cast<to=7>(p) k = ReduceSum<keepdims=0>(c, second_axis)
+        all = Unsqueeze(last, first_axis) flat = Reshape(p, all) kept = Compress(x, flat)
+        items = SplitToSequence(kept, k) y = SequenceAt(items, last)
+        y2 = ConcatFromSequence<axis=0>(items)""",
+    "appended to in nested loops": ROWS
+    + appending("rows", inner(loop("after", "rows, yes, before", "b", "a", "a = SequenceInsert(b, x)")))
+    + "y = ConcatFromSequence<axis=0>(list)",
+    "emptied": "start = SplitToSequence(x)"
+    + loop(
+        "list, y",
+        '"", yes, start',
+        "before",
+        "after, item",
+        "item = SequenceAt(before, last) after = SequenceErase(before) left = SequenceLength(after)",
+        "Greater(left, zero)",
+    ),
     "columns": "items = SplitToSequence<axis=-1>(x, two) a = SequenceErase(items, zero)"
     + "b = SequenceInsert(a, x, zero) y = ConcatFromSequence<axis=1>(b)",
     "position from data": "items = SequenceConstruct(x, seed, w) k = Mod(n, two) p = Sub(last, k)"

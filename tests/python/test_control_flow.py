@@ -2,13 +2,16 @@
 
 import os
 import re
+import subprocess
 
 import numpy as np
+import onnx
 import pytest
 
 import heddle
 from control_models import MODELS, PREFIX, ROWS, STEP, branch, inputs_of, loop, model_of
 from oracle import assert_same, run_onnxruntime
+from sample_models import parse
 
 GPU_TARGETS = ["cuda:sm_90", "nvptx:sm_90", "rocm:gfx942"]
 RUNS = [(5, 3, True), (5, 0, False), (5, 6, True), (5, 1, False)]  # Rows, n and flag.
@@ -118,7 +121,9 @@ SQUEEZE_IF_ONE = f"{ROWS} alone = Equal(rows, one)" + branch(
 def test_a_rank_that_depends_on_a_size_is_that_of_the_typical_size():
     assert run(SQUEEZE_IF_ONE, rows=1)["y"].shape == (3,)
     assert run(SQUEEZE_IF_ONE, rows=4, dims=(1, 9))["y"].shape == (4, 3)
-    with pytest.raises(heddle.Error, match=r"only one of its branches .* rows must differ from 1"):
+    with pytest.raises(
+        heddle.Error, match="rows must differ from 1, because the branches give different ranks"
+    ):
         run(SQUEEZE_IF_ONE, rows=1, dims=(1, 9))
 
 
@@ -161,3 +166,52 @@ def test_a_rank_that_depends_on_a_size_is_that_of_the_typical_size():
 def test_an_error_names_its_cause(nodes, n, message):
     with pytest.raises(heddle.Error, match=re.escape(message)):
         run(nodes, n=n)
+
+
+def test_a_body_may_hide_a_name_have_weights_and_give_an_outer_value():
+    model = parse("""g (float[3] x, int64 n) => (y, y2, y3) <float[3] w = {1, 2, 3}> {
+        y, y2 = Loop(n, "", w) <body = b (int64 i, bool c, float[3] x) => (c, next, w)
+            <float[3] v = {2, 0, -1}> { next = Mul(x, v) }>
+        y3 = Neg(x)
+    }""")
+    outputs = heddle.compile(model).run({"x": np.float32([4, 5, 6]), "n": np.array(3)})
+    assert [y.tolist() for y in outputs.values()] == [[8, 0, -3], [[1, 2, 3]] * 3, [-4, -5, -6]]
+
+
+def test_a_rank_that_depends_on_an_input_is_compiled_when_it_runs():
+    model = parse("""g (float[2, 3] x, bool flag) => (y) { y = If(flag) <
+        then_branch = a () => (float[2, 3] t) { t = Neg(x) },
+        else_branch = b () => (float e) { e = ReduceSum<keepdims=0>(x) }> }""")
+    assert_runs(heddle.compile(model), model, [(2, 0, True), (2, 0, False)])
+
+
+def test_loops_nest_deeply():
+    nodes = "h8 = Add(g7, x)"
+    for depth in reversed(range(8)):
+        start = f"g{depth - 1}" if depth else "x"
+        nodes = f"""h{depth} = Loop(n, yes, {start})
+            <body (int64 i{depth}, bool c{depth}, g{depth}) => (c{depth}, h{depth + 1}) {{ {nodes} }}>"""
+    model = model_of(f"{nodes} y = Identity(h0)")
+    inputs = inputs_of(model, 5, 2, True)
+    assert_same([heddle.compile(model).run(inputs)["y"]], [inputs["x"] * 257])
+
+
+def test_a_loop_may_update_state():
+    model = model_of(loop("y", "n, yes, x", "h", "next", "next = Add(h, row)") + "y2 = ReduceSum(y)")
+    context = heddle.compile(model, dims={"rows": 5}, state={"y": "x"}).context()
+    assert [context.run({"n": np.array(n)})["y2"].item() for n in (2, 0, 3)] == [20, 20, 50]
+
+
+@pytest.mark.parametrize(
+    "name", ["counted by an input", "appended to with different sizes", "branch on data"]
+)
+def test_under_a_memory_limit(name):
+    model = model_of(MODELS[name])
+    assert_runs(heddle.compile(model, dims={"rows": 5}, memory_limit="16MiB"), model, RUNS)
+
+
+@pytest.mark.parametrize("name", ["chosen by a branch", "read while it grows", "optional"])
+def test_check_compares_every_value_that_is_a_tensor(name, tmp_path):
+    onnx.save(model_of(MODELS[name].replace("(n,", "(twenty,")), tmp_path / "m.onnx")
+    command = ["heddle", "check", tmp_path / "m.onnx", "--dim", "rows=5"]
+    assert "2 passed" in subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -8,6 +8,8 @@
 #include "tir/printer.h"
 #include "topi/creation.h"
 #include "topi/movement.h"
+#include "topi/reduction.h"
+#include "topi/scan.h"
 
 namespace heddle::importer {
 namespace {
@@ -100,10 +102,31 @@ Sequence chunks_of(const Tensor& x, int axis, const Expr& size) {
   return {{run}};
 }
 
+/// Pieces whose number is symbolic, so that their sizes stay in a tensor.
+Sequence pieces_of(Call& call, const Tensor& x, int axis, const Tensor& given) {
+  topi::require_integer(given);
+  const Expr& extent = x.shape()[axis];
+  const Tensor sizes = call.emit("sizes", compute("sizes", given.shape(), [&](const Indices& i) {
+                                   return checked_index(cast(DType::i64, given(i)), extent + 1);
+                                 }));
+  const Tensor total = topi::sum(sizes, {0}, topi::Dims::drop);
+  call.require(eq(call.measure(topi::full({}, min(total(), extent + 1)), extent + 1), extent),
+               fmt::format("the sizes of the pieces do not add up to axis {}: {}", axis, topi::describe(x)));
+  const Tensor starts = call.emit("starts", topi::cumulative_sum(call, sizes, 0, {.exclusive = true}));
+  Run run = run_of(compute("split", topi::inserted(x.shape(), 0, sizes.shape()[0]), [&](const Indices& i) {
+    const Expr place = checked_index(min(starts(i[0]) + i[axis + 1], extent - 1), extent);
+    return x(topi::replaced(topi::subrange(i, 1), axis, place));
+  }));
+  run.shape[axis] = sizes(run.index);
+  return {{run}};
+}
+
 Results split(Call& call) {
   const Tensor x = call.input(0);
   const int axis = topi::resolve_axis(call.integer("axis", 0), x);
   const bool keeps_axis = call.flag("keepdims", true);
+  if (call.has_input(1) && call.input(1).rank() == 1 && !call.input(1).shape()[0].as_int())
+    return call.results({pieces_of(call, x, axis, call.input(1))});
   const Shape sizes = call.has_input(1) ? call.extents(1) : Shape{1};
   if (call.has_input(1) && call.input(1).rank() > 0)
     return call.results({sequence_of(topi::split(x, axis, sizes))});
