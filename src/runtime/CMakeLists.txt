@@ -14,3 +14,5 @@ heddle_library(runtime
   LINKS nlohmann_json::nlohmann_json ${PTHREADPOOL} ${CMAKE_DL_LIBS})
 target_include_directories(heddle_runtime SYSTEM PRIVATE ${generated})
 add_library(Heddle::runtime ALIAS heddle_runtime)
+# A streamed run takes the checksum of every weight that it reads, in every kind of build.
+set_source_files_properties(container.cpp PROPERTIES COMPILE_OPTIONS -O2)

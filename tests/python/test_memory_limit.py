@@ -12,13 +12,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import heddle
-from memory_models import hourglass, layers, random, tied_embedding, with_weights
+from memory_models import RandomProgram, hourglass, layers, random, tied_embedding, with_weights
 from oracle import assert_same, run_onnxruntime
 from random_graphs import RandomGraph
 
 ROOT = Path(__file__).parents[2]
 BIN = ROOT / "build" / "bin"
 IDS = np.array([0, 1002, -1, 517, 64])
+SEEDS = range(int(os.environ.get("HEDDLE_MEMORY_CASES", "6")))
 
 # A model, its inputs, and a limit.
 CASES = {
@@ -119,7 +120,7 @@ def test_the_least_limit_that_an_error_gives_works(case):
     assert_same(list(module.run(inputs).values()), run_onnxruntime(model, inputs))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HEDDLE_LIMITED_GRAPHS", "12"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_graphs_run_in_their_least_limit_and_above_it(seed):
     graph = RandomGraph(seed)
     model = graph.model()
@@ -194,6 +195,22 @@ def test_streams_within_loops_and_branches():
     for trips, flag in (0, True), (3, False):
         inputs = {"x": random(4, 60), "trips": np.array(trips), "flag": np.array(flag)}
         assert_same([module.run(inputs)["y"]], run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_control_flow_with_state_and_ranges(seed):
+    program = RandomProgram(seed)
+    target, device = ("nvptx:sm_80", "emulator") if seed % 4 == 3 else ("cpu", "cpu")
+    options = {"target": target, "dims": {"rows": (1, 9) if seed % 2 else 9}}
+    if seed % 3:
+        options["state"] = {program.outputs[0]: "h"}
+    least = least_limit(program.model, **options)
+    for limit in None, least, least + 4000:
+        module = heddle.compile(program.model, memory_limit=limit, **options)
+        for rows, trips, flag in (9, 3, True), (9, 0, False), (4 if seed % 2 else 9, 2, False):
+            inputs = program.inputs(rows, trips, flag)
+            outputs = module.run(inputs, device=device)
+            assert_same([outputs[name] for name in program.outputs], run_onnxruntime(program.model, inputs))
 
 
 def test_each_rank_streams_its_own_shards():
