@@ -240,10 +240,10 @@ std::vector<std::string> Specializer::remedies_for_contents() const {
       is_done = !import.data_sizes.emplace(open.name, first_guess).second;
       push_unique(sizes, open.name);
       if (!open.input.empty()) push_unique(inputs, open.input);
-    } catch (const Error&) {
+    } catch (const Error& error) {
       if (!bindings_.is_closed()) break;  // Sizes may cure it.
-      return {fmt::format("make {} constant in the model, since a shape depends on the contents",
-                          join(shape_deciding_inputs_, in_quotes))};
+      return {fmt::format("make {} constant in the model, since a shape depends on the contents ({})",
+                          join(shape_deciding_inputs_, in_quotes), error.what())};
     }
   }
   if (sizes.empty()) return {};

@@ -128,11 +128,12 @@ bool DataSizes::is_usable(const Expr& element) const {
     return stand_ins.empty() || formula == element || tir::integer_form(cast(DType::i64, element)) == formula;
   }
   if (tir::integer_form(cast(DType::i64, element))->reads_data) return false;
-  if (std::ranges::none_of(stand_ins, [](const Var& stand_in) { return is_open(stand_in->range); }))
-    return formula->dtype == DType::boolean || !is_open(tir::Analyzer().bounds(formula));
+  const auto is_unbounded = [](const Var& stand_in) { return is_open(stand_in->range); };
+  const auto open = std::ranges::find_if(stand_ins, is_unbounded);
+  if (formula->dtype == DType::boolean) return open == stand_ins.end();
   // Where a number is cut off, only a small offset from it still means what it did.
-  const auto offset = formula->dtype == DType::i64 ? simplify(formula - stand_ins[0]).as_int() : std::nullopt;
-  return offset && !is_open(*offset);
+  const Expr rest = open == stand_ins.end() ? formula : simplify(formula - *open);
+  return std::ranges::none_of(stand_ins_in(rest), is_unbounded) && !is_open(tir::Analyzer().bounds(rest));
 }
 
 std::vector<Var> DataSizes::stand_ins_in(const Expr& element) const {

@@ -41,6 +41,8 @@ BOUNDED = {
     "range of floats": "n = Squeeze(count)  f = Cast<to = 1>(n)  y = Range(nought, f, half)",
     "range up to a float": "t = Sigmoid(total)  f = Mul(t, ten)  y = Range(t, f, half)",
     "range from anywhere": "end = Add(wild, i1)  y = Range(wild, end, i1)",
+    "positions from anywhere": """rows = Shape<end = 1>(x)  length = Squeeze(rows)  end = Add(wild, length)
+        y = Range(wild, end, i1)""",
     "range up to a position": "n = ArgMin<keepdims = 0>(first)  y = Range(i0, n, i1)",
     "clipped": "n = Unsqueeze(wild, zero)  low = Max(n, zero)  k = Min(low, four)  y = Tile(first, k)",
     "one number twice": """r = Slice(x, zero, count)  s = Concat<axis = 0>(count, one)  e = Expand(half, s)
@@ -112,6 +114,43 @@ def test_saving_names_the_ranges_that_would_close_it(name, tmp_path):
     assert_runs(module, model, samples())
     with pytest.raises(heddle.Error, match=r"outside the range -999\.\.999"):
         module.run({"x": np.full((9, 4), 1000, np.float32)})
+
+
+@pytest.mark.parametrize("target", ["cpu", "nvptx:sm_90"])
+@pytest.mark.parametrize("name", ["rows into a layer", "groups", "twice"])
+def test_there_may_be_nothing_to_choose_from(name, target):
+    model = model_of(BOUNDED[name])
+    module = heddle.compile(model, dims={"n": (0, 9)}, target=target)
+    empty = {"x": np.zeros((0, 4), np.float32)}
+    assert_runs(module, model, [empty, samples()[0]], device="auto" if target == "cpu" else "emulator")
+
+
+def test_state_may_grow_by_what_the_data_says():
+    model = parse(f"""g (float[n, 4] x, float[m, 4] old) => (y, all) {CONSTANTS} {{ {PRELUDE}
+        kept = Compress<axis = 0>(x, keep)  all = Concat<axis = 0>(old, kept)  y = ReduceSum(all, zero) }}""")
+    module = heddle.compile(model, dims={"n": (1, 9), "m": (0, 40)}, state={"all": "old"})
+    assert "appends" in module.source("relay")
+    context, old = module.context(), np.zeros((0, 4), np.float32)
+    for inputs in samples():
+        y, old = run_onnxruntime(model, inputs | {"old": old})
+        assert_same([context.run(inputs)["y"], context.state()["old"]], [y, old])
+
+
+def test_a_position_that_is_state_may_decide_a_size():
+    model = parse(f"""g (float[n] x, int64 at) => (y, next) {CONSTANTS} {{
+        rows = Shape(x)  length = Squeeze(rows)  next = Add(at, length)  y = Range(i0, next, i1) }}""")
+    context = heddle.compile(model, dims={"n": (1, 50)}, state={"next": "at"}).context()
+    for total in range(50, 301, 50):
+        assert_same([context.run({"x": np.zeros(50, np.float32)})["y"]], [np.arange(total)])
+
+
+def test_a_size_is_measured_in_each_turn_of_a_loop():
+    model = model_of("""trips = Squeeze(count)  y = Loop(trips, "", nought) <
+        body = turn (int64 i, bool go, float so_far) => (bool again, float more) {
+            again = Identity(go)  top = Cast<to = 7>(so_far)  few = Mod(top, two)  k = Add(few, one)
+            part = Slice(x, zero, k)  size = Abs(part)  sum = ReduceSum<keepdims = 0>(size)
+            more = Add(so_far, sum) }>""")
+    assert_runs(heddle.compile(model, dims={"n": (1, 9)}), model, samples())
 
 
 def test_new_data_needs_no_new_build(tmp_path):
