@@ -3,6 +3,7 @@
 #
 #   benchmarks/run.sh [latency]      speed against ONNX Runtime and the machine's peak
 #   benchmarks/run.sh compile_cost   time and peak memory to compile
+#   benchmarks/run.sh scale          the same, for graphs of 2,000 and 20,000 nodes
 #   benchmarks/run.sh accuracy       error against ONNX Runtime, for every exporter, opset and mask
 #   benchmarks/run.sh gpu            compile time for GPU targets, and error in the emulator
 #   benchmarks/run.sh architectures  error and speed against ONNX Runtime on twelve more architectures

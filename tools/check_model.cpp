@@ -57,6 +57,7 @@ void check_model(const Graph& graph, const std::filesystem::path& path, const Ar
     expected = reference_context.run(inputs);
   } else {
     inputs = with_random_inputs(as_shipped, context, given);
+    context.run(inputs);  // A wrong input is named in Heddle's words, and not blamed on the peer.
     expected = run_in_onnxruntime(path, inputs, opened.outputs);
     std::erase_if(opened.outputs, [&](const std::string& name) { return !expected.contains(name); });
     if (expected.empty()) throw Error("ONNX Runtime can give none of the model's values");

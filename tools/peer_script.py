@@ -4,7 +4,9 @@ It holds request.json and in<i>.npy, and receives out<i>.npy for each value that
 """
 
 import json
+import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 try:
@@ -15,15 +17,39 @@ except ImportError as error:
     sys.exit(f"{sys.executable}: {error}; install them with `pip install onnx onnxruntime`")
 
 
+def tensors_in(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        yield attribute.t
+        if attribute.HasField("g"):
+            yield from tensors_in(attribute.g)
+
+
+def resolve_external_data(model: onnx.ModelProto, folder: Path) -> str:
+    """Gives a folder that holds all the data with no links, which ONNX Runtime refuses to follow."""
+    entries = [
+        entry
+        for tensor in tensors_in(model.graph)
+        for entry in tensor.external_data
+        if entry.key == "location"
+    ]
+    files = [(folder / entry.value).resolve() for entry in entries]
+    root = os.path.commonpath([file.parent for file in files] or [folder])
+    for entry, file in zip(entries, files, strict=True):
+        entry.value = str(file.relative_to(root))
+    return root
+
+
 def open_session(path: Path, values: list[str]) -> onnxruntime.InferenceSession:
-    model = onnx.load(path, load_external_data=False)
+    model = onnx.load(path, format="protobuf", load_external_data=False)
     computed = {name for node in model.graph.node for name in node.output}
     computed -= {output.name for output in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in values if name in computed)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+    data_folder = resolve_external_data(model, path.parent)
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", data_folder)
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )

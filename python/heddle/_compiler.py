@@ -52,7 +52,8 @@ def _one_target(target: str | Sequence[str]) -> str:
 def _shape(name: str, shape: Sequence[int | str]) -> list[int | str]:
     what = f'the shape of "{name}"'
     return [
-        dim if isinstance(dim, str) else as_integer(f"a size in {what}", dim) for dim in as_list(what, shape)
+        as_text(what, dim) if isinstance(dim, str) else as_integer(f"a size in {what}", dim)
+        for dim in as_list(what, shape)
     ]
 
 

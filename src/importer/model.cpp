@@ -177,6 +177,10 @@ relay::Graph Model::to_graph(const ImportOptions& options) const {
   const FileGraph& source = contents_->graph;
   require_inputs_exist(options.shapes, source);
   require_inputs_exist(options.values, source);
+  std::set<std::string> outputs;
+  for (const std::string& name : options.outputs) {
+    if (!outputs.insert(name).second) fail("outputs names \"{}\" twice", name);
+  }
   Dimensions dimensions(source.inputs, options);
   return import_graph(source, dimensions, options);
 }

@@ -44,6 +44,19 @@ Tensors Translator::placeholders_behind(const Tensor& tensor) const {
   return found;
 }
 
+/// An operator of several steps may fail at one whose operands the model has no name for.
+std::string Translator::inputs_unless_named(const FileNode& node, std::string_view message) const {
+  constexpr size_t most_listed = 8;
+  if (message.find('[') == std::string_view::npos || !subgraphs_of(node).empty()) return "";
+  std::vector<Tensor> inputs;
+  for (const std::string& name : node.inputs) {
+    if (message.find('"' + name + '"') != std::string_view::npos) return "";
+    if (const auto* tensor = std::get_if<Tensor>(find_operand(name)))
+      inputs.emplace_back('"' + name + '"', tensor->dtype(), tensor->shape());
+  }
+  return inputs.empty() || inputs.size() > most_listed ? "" : "; of its inputs, " + topi::describe(inputs);
+}
+
 void Translator::translate(const FileGraph& source) {
   for (const auto& [name, contents] : source.initializers)
     bind(name, relay::add_constant(graph_, name, contents));
@@ -53,7 +66,11 @@ void Translator::translate(const FileGraph& source) {
       Call call(*this, node);
       const topi::Assumptions assumed(
           [&](const Expr& condition) { call.require(condition, describe_need(condition)); });
-      call.finish(find_operator(node.op)->convert(call));
+      try {
+        call.finish(find_operator(node.op)->convert(call));
+      } catch (const Error& error) {
+        fail("{}{}", error.what(), inputs_unless_named(node, error.what()));
+      }
     });
   }
 }

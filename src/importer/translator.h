@@ -49,6 +49,7 @@ class Translator {
   std::vector<relay::Node> take_nodes_since(size_t count);
 
  private:
+  std::string inputs_unless_named(const FileNode& node, std::string_view message) const;
   struct Meaning {
     relay::ValueId value = 0;
     size_t order = 0;

@@ -20,7 +20,8 @@ namespace {
 
 /// Bounds the time that one kernel takes to compile.
 constexpr size_t max_group_size = 48;
-/// Likewise, over all its nodes. Only those with very many inputs meet this before `max_group_size`.
+/// Likewise, over all its nodes. Only those with many inputs or stages meet these before `max_group_size`.
+constexpr size_t max_group_stages = 2 * max_group_size;
 constexpr size_t max_group_reads = 2 * most_kernel_inputs;
 
 enum class Kind : uint8_t {
@@ -34,7 +35,8 @@ enum class Kind : uint8_t {
 struct NodeInfo {
   Kind kind = Kind::alone;
   bool follows_rows = false;  ///< It can finish a row that is still in cache, so it should stay with that.
-  std::vector<Axis> axes;     ///< Of the result.
+  size_t stages = 0;
+  std::vector<Axis> axes;  ///< Of the result.
   std::vector<Expr>
       loads;  ///< For a view or elementwise node, what it reads from its inputs in terms of `axes`.
 };
@@ -47,7 +49,7 @@ NodeInfo classify(const Node& node) {
     return std::ranges::any_of(blocks, [&](const Block* block) { return test(*block); });
   };
 
-  NodeInfo info{.axes = axes_of(*blocks.back(), IterKind::spatial)};
+  NodeInfo info{.stages = blocks.size(), .axes = axes_of(*blocks.back(), IterKind::spatial)};
   if (any_block([](const Block& b) { return b.combiner.has_value(); })) {
     info.kind = any_block([](const Block& b) { return topi::match_contraction(b) || topi::slides_window(b); })
                     ? Kind::anchor
@@ -210,8 +212,12 @@ class Fuser {
 
   bool has_room(const std::vector<size_t>& members, size_t node) const {
     size_t reads = graph_.nodes[node].inputs.size();
-    for (const size_t member : members) reads += graph_.nodes[member].inputs.size();
-    return members.size() < max_group_size && reads <= max_group_reads;
+    size_t stages = infos_[node].stages;
+    for (const size_t member : members) {
+      reads += graph_.nodes[member].inputs.size();
+      stages += infos_[member].stages;
+    }
+    return members.size() < max_group_size && reads <= max_group_reads && stages <= max_group_stages;
   }
 
   bool needs_all_of(const Group& group, ValueId value) const {

@@ -12,6 +12,8 @@ MOST_ELEMENTS = 200_000
 class RandomGraph:
     """Each operator keeps values near 1, so that one tolerance suits every graph."""
 
+    OPSET = 20
+
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
         self.nodes, self.weights, self.inputs, self.shapes = [], {}, {}, {}
@@ -30,7 +32,7 @@ class RandomGraph:
             self.nodes,
             "random",
             [
-                helper.make_tensor_value_info(name, TensorProto.FLOAT, x.shape)
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
                 for name, x in self.inputs.items()
             ],
             [
@@ -39,7 +41,7 @@ class RandomGraph:
             ],
             [numpy_helper.from_array(x, name) for name, x in self.weights.items()],
         )
-        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
+        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.OPSET)])
 
     def pick(self, choices):
         return choices[self.random.integers(len(choices))]
@@ -176,3 +178,181 @@ class RandomGraph:
         axis = self.axis(shape)
         indices = [int(i) for i in self.random.integers(-shape[axis], shape[axis], self.pick(SIZES))]
         return self.node("Gather", [x, indices], [*shape[:axis], len(indices), *shape[axis + 1 :]], axis=axis)
+
+
+def with_size(shape, axis, size):
+    return [*shape[:axis], size, *shape[axis + 1 :]]
+
+
+class VariedGraph(RandomGraph):
+    """Adds the rarer operators. None turns a rounding error into a jump, as the indices of a TopK would."""
+
+    OPSET = 23
+
+    def results(self, op, inputs, shapes, **attributes):
+        """A node with a result for each shape."""
+        if max(map(math.prod, shapes)) > MOST_ELEMENTS:
+            return [None] * len(shapes)
+        first = self.node(op, inputs, shapes[0], **attributes)
+        self.nodes[-1].output.extend(f"{first}.{i}" for i in range(1, len(shapes)))
+        self.shapes.update(zip(self.nodes[-1].output, shapes, strict=True))
+        return list(self.nodes[-1].output)
+
+    def scaled(self, x, factor):
+        return x and self.node("Mul", [x, self.constant(np.float32(factor))], self.shapes[x])
+
+    def given(self, array):
+        """A weight or an input."""
+        if self.chance(0.5):
+            return self.constant(array)
+        name = f"x{len(self.inputs)}"
+        self.inputs[name] = np.asarray(array)
+        return name
+
+    def add_activation(self, x, shape):
+        ops = ["Elu", "HardSwish", "LeakyRelu", "Softplus", "Softsign", "Mish", "Sin", "Abs"]
+        return self.node(self.pick(ops), [x], shape)
+
+    def add_where(self, x, shape):
+        mask = self.given(self.random.random([self.pick([1, size]) for size in shape]) < 0.5)
+        return self.node("Where", [mask, x, self.operand(shape[self.axis(shape) :])], shape)
+
+    def add_sum_of_several(self, x, shape):
+        alike = [name for name in self.shapes if self.shapes[name] == shape]
+        return self.node(self.pick(["Mean", "Max"]), [x, self.pick(alike), self.pick(alike)], shape)
+
+    def add_pad(self, x, shape):
+        mode = self.pick(["constant", "edge", "reflect"])
+        pads = [min(self.pick([0, 0, 1, 3]), size - 1) for size in shape * 2]
+        result = [size + pads[axis] + pads[len(shape) + axis] for axis, size in enumerate(shape)]
+        return self.node("Pad", [x, pads], result, mode=mode)
+
+    def add_tile(self, x, shape):
+        repeats = [self.pick([1, 1, 2, 3]) for _ in shape]
+        return self.node("Tile", [x, repeats], [a * b for a, b in zip(shape, repeats, strict=True)])
+
+    def add_split(self, x, shape):
+        axis = self.axis(shape)
+        if shape[axis] % 2:
+            return None
+        half = with_size(shape, axis, shape[axis] // 2)
+        value, gate = self.results("Split", [x], [half, half], axis=axis, num_outputs=2)
+        return self.node("Mul", [value, self.node("Sigmoid", [gate], half)], half)
+
+    def add_triangle(self, x, shape):
+        diagonal = self.constant(np.int64(self.pick([-1, 0, 2])))
+        return self.node("Trilu", [x, diagonal], shape, upper=self.pick([0, 1]))
+
+    def add_top_k(self, x, shape):
+        axis = self.axis(shape)
+        k = int(self.random.integers(shape[axis])) + 1
+        result = with_size(shape, axis, k)
+        values, indices = self.results("TopK", [x, [k]], [result] * 2, axis=axis, largest=self.pick([0, 1]))
+        del self.shapes[indices]
+        return values if self.chance(0.5) else self.node("GatherElements", [x, indices], result, axis=axis)
+
+    def add_running_sum(self, x, shape):
+        axis = self.axis(shape)
+        flags = {"exclusive": self.pick([0, 1]), "reverse": self.pick([0, 1])}
+        return self.scaled(
+            self.node("CumSum", [x, self.constant(np.int64(axis))], shape, **flags), 1 / shape[axis]
+        )
+
+    def add_gather_elements(self, x, shape):
+        axis = self.axis(shape)
+        result = with_size(shape, axis, self.pick(SIZES))
+        indices = self.given(self.random.integers(-shape[axis], shape[axis], result))
+        return self.node("GatherElements", [x, indices], result, axis=axis)
+
+    def add_scatter_elements(self, x, shape):
+        axis = self.axis(shape)
+        updates = with_size(shape, axis, self.pick([1, 2, 5]))
+        operands = [x, self.given(self.random.integers(shape[axis], size=updates)), self.operand(updates)]
+        return self.node("ScatterElements", operands, shape, axis=axis, reduction=self.pick(["add", "max"]))
+
+    def add_scatter_rows(self, x, shape):
+        rows = self.random.permutation(shape[0])[: self.pick([1, 2, 3]), None]
+        return self.node("ScatterND", [x, self.given(rows), self.operand([len(rows), *shape[1:]])], shape)
+
+    def add_other_norm(self, x, shape):
+        choice = self.pick(
+            ["RMS", "LogSoftmax", "Instance", "Group"] if len(shape) > 2 else ["RMS", "LogSoftmax"]
+        )
+        if choice == "LogSoftmax":
+            return self.scaled(self.node(choice, [x], shape, axis=self.axis(shape)), 0.3)
+        if choice == "RMS":
+            return self.node("RMSNormalization", [x, self.operand(shape[-1:])], shape, epsilon=0.1)
+        operands = [x, self.operand(shape[1:2]), self.operand(shape[1:2])]
+        groups = {"num_groups": math.gcd(shape[1], 4)} if choice == "Group" else {}
+        return self.node(f"{choice}Normalization", operands, shape, epsilon=0.1, **groups)
+
+    def add_einsum(self, x, shape):
+        axis, size, letters = self.axis(shape), self.pick(SIZES), "abcdefgh"[: len(shape)]
+        equation = f"{letters},z{letters[axis]}->{letters.replace(letters[axis], 'z')}"
+        weights = self.operand([size, shape[axis]], shape[axis] ** -0.5)
+        return self.node("Einsum", [x, weights], with_size(shape, axis, size), equation=equation)
+
+    def add_attention(self, x, shape):
+        if len(shape) != 4:
+            return None
+        keys = self.node("Tanh", [x], shape)
+        return self.node("Attention", [keys, keys, x], shape, is_causal=self.pick([0, 1]))
+
+    def add_transposed_convolution(self, x, shape):
+        if len(shape) < 3:
+            return None
+        kernel, strides = ([self.pick(choices) for _ in shape[2:]] for choices in ([1, 2, 3], [1, 2]))
+        filters = self.pick(SIZES)
+        weights = self.operand([shape[1], filters, *kernel], (shape[1] * math.prod(kernel)) ** -0.5)
+        sizes = [
+            (size - 1) * step + taps for size, step, taps in zip(shape[2:], strides, kernel, strict=True)
+        ]
+        return self.node("ConvTranspose", [x, weights], [shape[0], filters, *sizes], strides=strides)
+
+    def add_resize(self, x, shape):
+        if len(shape) != 4:
+            return None
+        result = shape[:2] + [size * self.pick([1, 2, 4]) for size in shape[2:]]
+        return self.node("Resize", [x, "", "", result], result, mode=self.pick(["nearest", "linear"]))
+
+    def add_grid_sample(self, x, shape):
+        if len(shape) != 4:
+            return None
+        sizes = self.sizes(2)
+        operands = [x, self.operand([shape[0], *sizes, 2], 0.6)]
+        return self.node(
+            "GridSample", operands, shape[:2] + sizes, padding_mode=self.pick(["zeros", "border"])
+        )
+
+    def subgraph(self, x, inputs=(), passed=()):
+        """Three nodes that keep the shape of `x`. They may read any value around them."""
+        name, shape = f"s{self.random.integers(2**40)}", self.shapes[x]
+        other = self.pick([value for value in self.shapes if self.shapes[value] == shape])
+        start = inputs[-1].name if inputs else x
+        weights = self.operand([shape[-1]] * 2, shape[-1] ** -0.5)
+        nodes = [
+            helper.make_node("MatMul", [start, weights], [f"{name}.product"]),
+            helper.make_node(self.pick(["Add", "Max"]), [f"{name}.product", other], [f"{name}.sum"]),
+            helper.make_node(self.pick(["Tanh", "Softmax"]), [f"{name}.sum"], [name]),
+        ]
+        result = helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+        return helper.make_graph(nodes, name, inputs, [*passed, result])
+
+    def add_branch(self, x, shape):
+        condition = self.given(np.array(self.chance(0.5)))
+        return self.node("If", [condition], shape, then_branch=self.subgraph(x), else_branch=self.subgraph(x))
+
+    def add_loop(self, x, shape):
+        types = [(TensorProto.INT64, []), (TensorProto.BOOL, []), (TensorProto.FLOAT, shape)]
+        inputs = [
+            helper.make_tensor_value_info(f"l{len(self.nodes)}.{i}", *kind) for i, kind in enumerate(types)
+        ]
+        operands = [self.given(np.int64(self.pick([0, 1, 3]))), "", x]
+        return self.node("Loop", operands, shape, body=self.subgraph(x, inputs, inputs[1:2]))
+
+    def add_recurrence(self, x, shape):
+        if len(shape) != 3:
+            return None
+        (op, gates), hidden = self.pick([("RNN", 1), ("GRU", 3), ("LSTM", 4)]), self.pick(SIZES)
+        weights = [self.operand([1, gates * hidden, size], 0.5 * size**-0.5) for size in (shape[2], hidden)]
+        return self.node(op, [x, *weights], [shape[0], 1, shape[1], hidden], hidden_size=hidden)

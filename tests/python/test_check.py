@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import heddle
-from sample_models import AFFINE, LOOKUP, parse
+from sample_models import AFFINE, LOOKUP, W, parse
 from test_commands import BIN, call
 
 OPERATORS = Path(__file__).parents[2] / "docs" / "operators.md"
@@ -184,3 +184,15 @@ def test_says_when_onnx_runtime_cannot_be_started(monkeypatch):
         "cannot start /absent/python"
         in call("heddle check affine.onnx --against onnxruntime", status=1).stderr
     )
+
+
+def test_checks_a_model_in_a_hub_cache_against_onnx_runtime():
+    Path("blobs").mkdir()
+    Path("snapshot").mkdir()
+    model = parse(AFFINE)
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(W, "w"))
+    onnx.save(model, "blobs/a1", save_as_external_data=True, location="weights", size_threshold=0)
+    Path("blobs/weights").rename("blobs/b2")
+    Path("snapshot/model.onnx").symlink_to("../blobs/a1")
+    Path("snapshot/weights").symlink_to("../blobs/b2")
+    assert "2 passed" in call("heddle check snapshot/model.onnx --against onnxruntime").stdout

@@ -8,10 +8,10 @@ import pytest
 
 import heddle
 from oracle import assert_same, run_onnxruntime
-from random_graphs import RandomGraph
+from random_graphs import RandomGraph, VariedGraph
 
 # HEDDLE_RANDOM_GRAPHS=5000 runs a long sweep.
-GRAPHS = int(os.environ.get("HEDDLE_RANDOM_GRAPHS", "120"))
+GRAPHS = int(os.environ.get("HEDDLE_RANDOM_GRAPHS", "100"))
 
 
 def parse(signature, body):
@@ -132,12 +132,14 @@ def test_long_sums_stay_accurate_in_any_layout(shape):
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
-def test_random_graphs_match_onnxruntime(seed):
-    graph = RandomGraph(seed)
+def test_random_graphs_match_unoptimized_code_and_onnxruntime(seed):
+    graph = (VariedGraph if seed % 2 else RandomGraph)(seed)
     model = graph.model()
-    module = heddle.compile(model, optimize=seed % 10 != 0)
+    module = heddle.compile(model)
     actual = module.run(graph.inputs, threads=3)
-    for name, expected in zip(graph.outputs, run_onnxruntime(model, graph.inputs), strict=True):
-        np.testing.assert_allclose(actual[name], expected, rtol=1e-4, atol=1e-4, strict=True)
+    plain = heddle.compile(model, optimize=False).run(graph.inputs)
+    for name, peers in zip(graph.outputs, run_onnxruntime(model, graph.inputs), strict=True):
+        for expected in (plain[name], peers):
+            np.testing.assert_allclose(actual[name], expected, rtol=1e-4, atol=1e-4, strict=True)
     for name, result in module.run(graph.inputs, threads=1).items():
         np.testing.assert_array_equal(result, actual[name])

@@ -207,6 +207,7 @@ def test_a_wrong_graph_is_refused(body, message):
             'MatMul "node": inner dimensions differ: "x0" is f32[2, 3] and "x1" is f32[5, 7]',
         ),
         (Case("Add", real(2), whole(0, 1, 2)), 'element types differ: "x0" is f32[2] and "x1" is i64[2]'),
+        (Case("ReduceL1", real(2), [3]), 'abs is f32[2]; of its inputs, "x0" is f32[2] and "x1" is i64[1]'),
         (Case("Sqrt", whole(0, 1, 2)), 'expected floats, but "x0" is i64[2]'),
         (Case("And", real(2), real(2)), 'cannot take these operands: "x0" is f32[2] and "x1" is f32[2]'),
         (Case("Reshape", real(2, 3), [4, -1]), 'cannot reshape to [4, -1]: "x0" is f32[2, 3]'),

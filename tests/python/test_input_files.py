@@ -14,6 +14,7 @@ import heddle
 from heddle._arrays import NUMPY_DTYPES
 from sample_models import OPEN_SUM, parse
 from test_commands import call
+from test_module import OnlyDLPack
 
 A, B = np.random.default_rng(0).standard_normal((2, 3, 5), dtype=np.float32)
 
@@ -43,6 +44,16 @@ def files(tmp_path, monkeypatch):
 )
 def test_takes_archives_and_onnx_tensors(inputs):
     call(f"heddle-run sum.heddle {inputs} --output-dir .")
+    assert_array_equal(np.load("c.npy"), A + B, strict=True)
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+def test_takes_every_form_of_npy_file(version, order, dtype):
+    with Path("entrée = b.npy").open("wb") as file:
+        np.lib.format.write_array(file, B.astype(dtype, order), version)
+    call("heddle-run sum.heddle -i a=a.npy -i 'b=entrée = b.npy' --output-dir .")
     assert_array_equal(np.load("c.npy"), A + B, strict=True)
 
 
@@ -113,6 +124,18 @@ def test_takes_strided_bfloat16_by_dlpack():
     assert module.run({"x": BrainFloats(x)})["y"].tobytes() == x.tobytes()
 
 
+def test_takes_strided_inputs_and_fills_outputs_by_dlpack():
+    context = heddle.load("sum.heddle").context()
+    c = np.zeros_like(A)
+    inputs = {"a": OnlyDLPack(A[::-1]), "b": np.broadcast_to(B[0], B.shape)}
+    context.run(inputs, outputs={"c": OnlyDLPack(c)})
+    assert_array_equal(c, A[::-1] + B[0])
+    with pytest.raises(heddle.Error, match='output "c" shares memory with input "a"'):
+        context.run({"a": c, "b": B}, outputs={"c": c})
+
+
 def test_refuses_a_name_that_is_not_unicode():
     with pytest.raises(heddle.Error, match="must be valid Unicode"):
         heddle.load("sum.heddle").run({"\ud800": A})
+    with pytest.raises(heddle.Error, match="must be valid Unicode"):
+        heddle.compile(parse(OPEN_SUM), shapes={"a": ["\ud800", 5]})

@@ -192,6 +192,8 @@ def test_a_wrong_use_of_a_module_says_what_is_wrong(module, x, call, message):
         ({"target": "abacus"}, "abacus"),
         ({"target": ["cpu", "cpu:x86-64-v3"]}, "exactly one target"),
         ({"outputs": ["absent"]}, "absent"),
+        ({"outputs": []}, "outputs is empty"),
+        ({"outputs": ["y", "y"]}, 'outputs names "y" twice'),
         ({"outputs": "y"}, "outputs must be a list"),
     ],
 )
