@@ -74,6 +74,13 @@ class Cutter {
     return bytes;
   }
 
+  bool only_adjusts_fixed_inputs(const Node& node) const {
+    return std::ranges::none_of(blocks_in(node.definition->body),
+                                [](const Block* block) { return block->combiner.has_value(); }) &&
+           std::ranges::all_of(node.inputs,
+                               [&](ValueId input) { return is_fixed(input) || !is_large(input); });
+  }
+
   bool cut(const Node& node) {
     const int64_t bytes = largest_fixed_input(node);
     if (bytes > 0 && bytes <= bytes_of(graph_.values[node.outputs[0]]) &&
@@ -84,6 +91,9 @@ class Cutter {
     if (bytes <= 2 * window_bytes_) return false;
     Formula formula;
     formula.result = define(node, formula);
+    // A reader that sums such a result can compute it a window at a time, and this cut is then dead code.
+    if (bytes <= bytes_of(graph_.values[node.outputs[0]]) && only_adjusts_fixed_inputs(node))
+      derived_[node.outputs[0]] = node;
     return cut_lookup(node, formula) || cut_result(node, formula);
   }
 
@@ -252,7 +262,8 @@ class Cutter {
   Graph& graph_;
   int64_t window_bytes_;
   Windows& windows_;
-  std::unordered_map<ValueId, Node> derived_;  ///< The values that come from constants alone, and how.
+  std::unordered_map<ValueId, Node>
+      derived_;  ///< The values that come from constants and little else, and how.
   std::map<std::array<int64_t, 4>, ValueId> slices_;
 };
 

@@ -95,8 +95,15 @@ def test_a_bad_index_is_reported_through_windows():
             "(float[2, 256] x) => (float[2, 300] y) { w = DequantizeLinear(q, s) y = MatMul(x, w) }",
             {"q": np.int8(random(256, 300) * 20), "s": np.array(0.003, np.float32)},
         ),
+        (
+            """(float[50] x) => (float[333] y) <int64[1] axes = {1}> {
+                d = Sub(w, x) s = Mul(d, d) y = ReduceSum<keepdims = 0>(s, axes)
+            }""",
+            {"w": (333, 50)},
+        ),
+        ("(float[50] x) => (float[150, 50] y) { d = Sub(w, x) y = Tanh(d) }", {"w": (150, 50)}),
     ],
-    ids=["gemm", "residual", "conv", "batch", "quantized"],
+    ids=["gemm", "residual", "conv", "batch", "quantized", "distances", "elementwise"],
 )
 def test_windows_serve_any_operator_with_an_axis_to_cut(graph, weights):
     model = with_weights(f"one {graph}", **weights)
