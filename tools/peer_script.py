@@ -34,7 +34,7 @@ def resolve_external_data(model: onnx.ModelProto, folder: Path) -> str:
         if entry.key == "location"
     ]
     files = [(folder / entry.value).resolve() for entry in entries]
-    root = os.path.commonpath([file.parent for file in files] or [folder])
+    root: str = os.path.commonpath([file.parent for file in files] or [folder])
     for entry, file in zip(entries, files, strict=True):
         entry.value = str(file.relative_to(root))
     return root

@@ -29,10 +29,31 @@ std::vector<ValueInfo> describe_all(const std::vector<importer::DeclaredValue>& 
                        [&](const importer::DeclaredValue& value) { return bindings.describe(value); });
 }
 
+/// With only what the model declares of them, which for an inner value is nothing.
+std::vector<ValueInfo> describe_as_declared(const Source& source, const ShapeBindings& bindings) {
+  const Signature signature = source.signature();
+  std::map<std::string, importer::DeclaredValue> values;
+  for (const importer::DeclaredValue& value :
+       concatenate(signature.inputs, source.model.weights(), signature.outputs))
+    values.try_emplace(value.name, value);
+  for (const std::string& name : source.model.value_names())
+    values.try_emplace(name, importer::DeclaredValue{name});
+  return map_to_vector(bindings.import_options().outputs, [&](const std::string& name) {
+    if (!values.contains(name)) fail("the model has no value named \"{}\"", name);
+    return bindings.describe(values.at(name));
+  });
+}
+
 std::vector<ValueInfo> describe_outputs(const Source& source, const ShapeBindings& bindings) {
   if (bindings.import_options().outputs.empty()) return describe_all(source.signature().outputs, bindings);
   // A model need not declare the types of its inner values, so they are inferred.
-  const relay::Graph graph = source.to_graph(bindings.import_options());
+  relay::Graph graph;
+  try {
+    graph = source.to_graph(bindings.import_options());
+  } catch (const Error&) {
+    // A run may give the ranks or the contents that are lacking. If not, it fails with the same error.
+    return describe_as_declared(source, bindings);
+  }
   std::vector<ValueInfo> outputs;
   for (const relay::Output& output : graph.outputs) {
     const relay::Value& value = graph.values[output.value];

@@ -60,6 +60,14 @@ def test_an_input_needs_no_declared_shape(shape, x, y):
     np.testing.assert_array_equal(heddle.compile(model, shapes={"x": (2, 3)}).run({"x": x})["y"], y)
 
 
+def test_an_inner_value_can_be_an_output_before_any_rank_is_known(x):
+    model = parse("g (float[] x, int64[1] s) => (y) { flat = Reshape(x, s) y = Neg(flat) }")
+    outputs = heddle.compile(model, outputs=["flat", "y"]).run({"x": x, "s": np.array([-1])})
+    assert_same(list(outputs.values()), [x.ravel(), -x.ravel()])
+    with pytest.raises(heddle.Error, match='no value named "fiat"'):
+        heddle.compile(model, outputs=["fiat"])
+
+
 HEADS = """
 heads (float[batch, tokens, 6] x) => (float[a, b, c, d] y, int64[e, f] positions, int64 size) {
     shape = Shape(x)
