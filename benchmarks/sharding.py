@@ -3,7 +3,6 @@
 import argparse
 import json
 import math
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,7 +23,7 @@ COLUMNS, ROWS = '[{}, {"model"}]', '[{"model"}, {}]'
 # Query, key, value and attention output, then the two halves of the feed-forward network.
 MEGATRON_LAYER = (COLUMNS, COLUMNS, COLUMNS, ROWS, COLUMNS, ROWS)
 MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe")
-RUNS = 5
+RUNS = 8
 ROUNDS = 3
 
 
@@ -52,7 +51,7 @@ def run_rank(folder: Path) -> None:
         samples.append(time.perf_counter() - start)
     if module.rank == 0:
         np.savez(folder / "outputs.npz", allow_pickle=False, **outputs)
-        (folder / "figures.json").write_text(json.dumps([statistics.median(samples), peak_resident_bytes()]))
+        (folder / "figures.json").write_text(json.dumps([min(samples), peak_resident_bytes()]))
 
 
 class Job:
@@ -119,7 +118,8 @@ def data_parallel(scratch: Path, batch: int = 4) -> None:
     module = heddle.compile(graph, mesh={"data": 2}, shardings={"pixel_values": '[{"data"}, {}, {}, {}]'})
     jobs = Job(heddle.compile(graph), inputs, 1, scratch), Job(module, inputs, 2, scratch)
     rounds = [[job.run().seconds for job in jobs] for _ in range(ROUNDS)]
-    one, two = (statistics.median(turns) for turns in zip(*rounds, strict=True))
+    # The best times, since other load on the machine delays two ranks if it delays either.
+    one, two = (min(turns) for turns in zip(*rounds, strict=True))
     print(
         f"ResNet-50, {batch} images: {one * 1e3:.0f} ms on one rank and {two * 1e3:.0f} ms on two, "
         f"{one / two:.2f}x as fast, with {len(module.report()['collectives'])} collectives "

@@ -211,10 +211,50 @@ class Search {
   int64_t most_devices_ = 0;
 };
 
+/// All that a search depends on, as numbers. The rule follows from the stage.
+class Question {
+ public:
+  Question(const Stage& stage, const Surroundings& surroundings) {
+    const std::optional<Reduction> reduction = reduction_of(*stage.block);
+    add(static_cast<int64_t>(stage.kind), static_cast<int64_t>(stage.rank),
+        reduction ? static_cast<int64_t>(*reduction) : -1);
+    add(extents_of(stage.iterators), stage.operands, written_buffers(*stage.block));
+    add(surroundings.operands, surroundings.carried, surroundings.results);
+  }
+
+  std::vector<int64_t> numbers;
+
+ private:
+  template <class... Parts>
+  void add(const Parts&... parts) {
+    (put(parts), ...);
+  }
+  template <class T>
+  void put(const std::vector<T>& list) {
+    put(std::ssize(list));
+    for (const T& item : list) put(item);
+  }
+  void put(int64_t number) { numbers.push_back(number); }
+  /// Equal expressions are one node.
+  void put(const tir::Expr& extent) { put(reinterpret_cast<intptr_t>(extent.operator->())); }
+  void put(const tir::Buffer& buffer) { add(static_cast<int64_t>(buffer.dtype()), buffer.shape()); }
+  void put(const Operand& operand) { add(operand.buffer, operand.indices); }
+  void put(const std::optional<Affine>& index) {
+    index ? add(index->terms, index->offset) : put(int64_t{-1});
+  }
+  void put(const Affine::Term& term) { add(static_cast<int64_t>(term.iterator), term.coefficient); }
+  void put(const MeshAxis& axis) { add(int64_t{axis.index}, axis.before, axis.size); }
+  void put(const Placement& placement) {
+    add(placement.dims, placement.partial, static_cast<int64_t>(placement.reduction));
+  }
+};
+
 }  // namespace
 
-Assignment assign_axes(const Stage& stage, const Rule& rule, const Surroundings& surroundings) {
-  return Search(stage, rule, surroundings).run();
+const Assignment& Assigner::assign(const Stage& stage, const Rule& rule, const Surroundings& surroundings) {
+  const auto [answer, is_new] = answers_.try_emplace(Question(stage, surroundings).numbers);
+  if (is_new) answer->second = Search(stage, rule, surroundings).run();
+  return answer->second;
 }
 
 std::pair<size_t, Route> cheapest_route(const tir::Shape& shape, const std::vector<Placement>& placements,

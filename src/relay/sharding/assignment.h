@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "relay/sharding/pieces.h"
 #include "relay/sharding/rules.h"
 
@@ -20,7 +22,14 @@ struct Assignment {
 };
 
 /// Gives each factor the axes that move the fewest bytes, and among those the ones that use the most devices.
-Assignment assign_axes(const Stage& stage, const Rule& rule, const Surroundings& surroundings);
+/// A model's layers repeat, so it remembers its answers. The stages must outlive it.
+class Assigner {
+ public:
+  const Assignment& assign(const Stage& stage, const Rule& rule, const Surroundings& surroundings);
+
+ private:
+  std::map<std::vector<int64_t>, Assignment> answers_;
+};
 
 /// The cheapest route from any of the placements, and which one that starts from.
 std::pair<size_t, Route> cheapest_route(const tir::Shape& shape, const std::vector<Placement>& placements,

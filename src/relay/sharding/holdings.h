@@ -12,6 +12,7 @@ class Holdings {
   Holdings(Graph& graph, const Propagation& propagation);
 
   Emitter& emitter() { return emitter_; }
+  Assigner& assigner() { return assigner_; }
   /// Where propagation wants the tensor.
   Placement home_of(Slot slot) const;
   /// Whether it is a value of which any device may take any piece.
@@ -43,6 +44,7 @@ class Holdings {
   Graph& graph_;
   const Propagation& propagation_;
   Emitter emitter_;
+  Assigner assigner_;
   std::vector<Held> held_;  ///< By slot.
 };
 

@@ -53,7 +53,7 @@ class NodePartitioner {
       surroundings.operands.push_back(placements_of(stage.operands[i].buffer));
     }
     carry_partial_sums(stage, surroundings);
-    const Assignment assignment = assign_axes(stage, slots.rule, surroundings);
+    const Assignment& assignment = holdings_.assigner().assign(stage, slots.rule, surroundings);
     const Tensors results = localizer_.localize(stage, assignment);
     for (size_t i = 0; i < results.size(); ++i) {
       const Buffer& buffer = stage.block->assignments[i].target->buffer;
