@@ -46,10 +46,12 @@ DimRange parse_dim(const std::string& name, const std::string& text) {
   const size_t dots = text.find("..");
   const size_t colon = text.find(':');
   if (dots != std::string::npos && colon > dots) {
-    const auto min = parse_size(text.substr(0, dots));
+    // A number that is computed from data may be negative.
+    const size_t sign = text.starts_with('-') ? 1 : 0;
+    const auto min = parse_size(text.substr(sign, dots - sign));
     const auto max = parse_size(text.substr(dots + 2, colon - dots - 2));
     const auto typical = colon == std::string::npos ? 0 : parse_size(text.substr(colon + 1));
-    if (min && max && typical) return {*min, *max, *typical};
+    if (min && max && typical) return {sign == 1 ? -*min : *min, *max, *typical};
   }
   throw UsageError(
       fmt::format(R"(--dim takes a size or a range such as 1..512, not "{}" for "{}")", text, name));
