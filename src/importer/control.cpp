@@ -1,5 +1,7 @@
 #include "importer/control.h"
 
+#include <algorithm>
+
 #include "importer/translator.h"
 #include "support/dtype.h"
 #include "support/error.h"

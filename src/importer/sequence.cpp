@@ -266,7 +266,7 @@ Sequence without_item(Call& call, const Sequence& sequence, const Expr& position
 
 Tensor stacked(Call& call, const Sequence& sequence, int64_t axis) {
   const auto rows_of = [&](const Part& part) { return evened(call, as_run(part)).items; };
-  const Tensor rows = concat(call, map_to_vector(filled_parts(sequence), rows_of), 0);
+  Tensor rows = concat(call, map_to_vector(filled_parts(sequence), rows_of), 0);
   const int along = topi::resolve_axis(axis, rows.rank());
   if (along == 0) return rows;
   return topi::transpose(
