@@ -1,1 +1,1 @@
-heddle_test(relay)
+heddle_test(relay LINKS rapidcheck)

@@ -28,6 +28,7 @@ struct Equation {
   Expr extent;
   std::vector<Digit> digits;
   bool is_solved = false;
+  bool is_guarded = false;  ///< Whether it holds only where the bounds and matches do.
 };
 
 struct Step {
@@ -124,9 +125,11 @@ class Solver {
         }
       }
     }
-    for (const Equation& equation : equations_)
+    for (const Equation& equation : equations_) {
+      if (equation.is_guarded) continue;
       result_.is_inside =
           concatenate(result_.is_inside, {Expr(0) <= equation.index, equation.index < equation.extent});
+    }
     result_.repeats = open_;
     return result_;
   }
@@ -232,6 +235,7 @@ class Solver {
     if (is_plain && !topi::is_one(equation.extent)) {
       result_.is_reached = result_.is_reached && eq(equation.coordinate, equation.index);
     } else {
+      equation.is_guarded = true;
       result_.matches.push_back(
           eq(new_digit(equation, equation.extent, equation.coordinate), equation.index));
     }
@@ -305,6 +309,7 @@ class Solver {
     const auto [axis, size] = longest(affine);
     const Expr rest = new_digit(equation, equation.extent, equation.coordinate) -
                       substitute(equation.index, {{axis.var, 0}});
+    equation.is_guarded = true;
     result_.bounds.push_back(eq(floor_mod(rest, size), 0));
     replace(axis, floor_div(rest, size));
   }
