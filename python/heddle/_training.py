@@ -65,7 +65,7 @@ def train(
         optimizer: How the weights move.
         loss: The output to lower. It may be left out if only one output is a single number.
         wrt: Names or globs of the weights to train. The default, and what globs choose from, is all that the
-            loss depends on, except for scalars and batch-norm statistics.
+            loss depends on, except for scalars, infinite masks, batch-norm statistics and the like.
         recompute: Keeps only some forward values for the reverse sweep, and computes the others again.
         seed: Of dropout's masks and any other random draws.
     """

@@ -1,5 +1,6 @@
 #include "importer/training.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "importer/operators.h"
@@ -38,12 +39,27 @@ void edit_all(FileGraph& graph, const std::function<void(FileGraph&)>& edit) {
   }
 }
 
+/// The float operands that describe the task, and that no framework learns.
+std::vector<size_t> fixed_inputs(const FileNode& node) {
+  if (is_batch_norm(node)) return {running_mean, running_variance};
+  if (node.op == "SoftmaxCrossEntropyLoss" || node.op == "NegativeLogLikelihoodLoss") return {2};
+  if (node.op == "RotaryEmbedding") return {1, 2};
+  return {};
+}
+
+/// A mask that holds infinities is no parameter, and weight decay would turn it into NaN.
+bool is_finite(const Array& weight) {
+  for (int64_t i = 0, count = weight.size(); i < count; ++i) {
+    if (!std::isfinite(read_float(weight, i))) return false;
+  }
+  return true;
+}
+
 void cut_untrainable_inputs(FileGraph& graph) {
   for (FileNode& node : graph.nodes) {
     const Operator& row = *find_operator(node.op);
-    std::vector<size_t> cut = concatenate(row.compile_time_inputs, row.type_only_inputs);
-    if (is_batch_norm(node)) cut = {running_mean, running_variance};
-    for (const size_t input : cut) {
+    for (const size_t input :
+         concatenate(row.compile_time_inputs, row.type_only_inputs, fixed_inputs(node))) {
       if (input < node.inputs.size()) node.inputs[input].clear();
     }
   }
@@ -92,7 +108,8 @@ std::set<std::string> find_trainable_weights(const Model& model) {
   remove_unneeded(graph);
   std::set<std::string> names;
   for (const auto& [name, contents] : graph.initializers) {
-    if (is_float(contents.dtype()) && !contents.shape().empty() && contents.size() > 0) names.insert(name);
+    if (is_float(contents.dtype()) && !contents.shape().empty() && contents.size() > 0 && is_finite(contents))
+      names.insert(name);
   }
   return names;
 }

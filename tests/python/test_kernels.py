@@ -101,6 +101,24 @@ def test_a_parallel_loop_may_hold_a_barrier(target):
     assert_close(found["x_grad"], np.exp(x + x[::-1]) * (seed + seed[::-1]))
 
 
+@pytest.mark.parametrize("target", ["cpu", "nvptx:sm_90"])
+def test_rows_of_any_length_may_name_what_an_earlier_loop_wrote(target):
+    kernel = parse("""func f<r, z, n>(start: i64[r + 1], column: i64[z], x: f64[n]) -> (y: f64[r]) {
+      temporary e: f64[n]
+      parallel for i in n { e[i] = exp(x[i]) }
+      parallel for i in r {
+        for j in start[i + 1] - start[i] {
+          let w = e[column[start[i] + j]]
+          y[i] += w * w
+        }
+      }
+    }""")
+    lengths, column = [2, 0, 7], random.integers(3, size=9)
+    x, seed = random.standard_normal((2, 3))
+    found = build(vjp(kernel), target)(start=np.cumsum([0, *lengths]), column=column, x=x, y_cotangent=seed)
+    assert_close(found["x_grad"], 2 * np.exp(2 * x) * np.bincount(column, np.repeat(seed, lengths), 3))
+
+
 @pytest.mark.parametrize("mode", [jvp, vjp])
 def test_shadow_atomics_have_the_ordering_and_alignment_in_machine_code(mode):
     kernel = parse("""func f(x: f64[20000]) -> (m: f64[20000, 2], y: f64[20000]) {

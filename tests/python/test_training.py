@@ -141,6 +141,21 @@ def test_only_the_named_weights_move_at_the_rate_of_each_step():
     assert set(context.state()) == {"b", "v", "optimizer.steps"}
 
 
+@pytest.mark.parametrize(
+    ("wrt", "trained"), [(None, {"w"}), (["*"], {"w"}), (["w", "share"], {"w", "share"})]
+)
+def test_masks_and_class_weights_are_trained_only_by_name(wrt, trained):
+    weights = {"w": np.ones(3), "mask": np.array([0, 0, -np.inf]), "share": np.array([1.0, 2, 3])}
+    text = """f (double[2, 3] x, int64[2] labels) => (double loss) {
+        scaled = Mul(x, w)  scores = Add(scaled, mask)  loss = SoftmaxCrossEntropyLoss(scores, labels, share)
+    }"""
+    context = start(heddle.train(model_with(text, weights), SGD(0.1, weight_decay=0.1), wrt=wrt))
+    batch = draw(0, x=(2, 3)) | {"labels": np.array([0, 1])}
+    first, second = (context.run(batch)["loss"] for _ in range(2))
+    assert second < first
+    assert set(context.state()) == trained | {"optimizer.steps"}
+
+
 def test_a_saved_step_resumes_from_a_state_and_resets(tmp_path):
     module = heddle.compile(heddle.train(NETWORK, Adam(0.05)), dims={"batch": 7})
     assert [value.name for value in module.inputs] == ["x", "t"]

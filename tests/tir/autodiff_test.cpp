@@ -209,6 +209,15 @@ TEST(ReverseMode, OnlyWhatIsOverwrittenIsKept) {
               testing::AllOf(HasSubstr("tape[] = m[0] "), Not(HasSubstr("tape_1"))));
 }
 
+TEST(ReverseMode, ANamedValueIsRecomputedIfItsOperandsStay) {
+  const std::string row = "for i in k[0] { let a = t[i] let b = a * a if b < 2 { y[0] += b * x[i] } }";
+  const std::string fill = "for i in 8 { t[i] = sin(x[i]) } ";
+  EXPECT_THAT(reverse(fill + row), Not(HasSubstr("tape")));
+  EXPECT_THAT(fails_in(reverse, fill + row + " t[0] = 0"), FailsWith("loop i has no bound"));
+  EXPECT_THAT(reverse("for i in 8 { allocate s: f64[] s[] = x[i] s[] += 1 y[i] = s[] * s[] }"),
+              HasSubstr("tape"));
+}
+
 TEST(ReverseMode, ATapeNeedsABound) {
   EXPECT_THAT(fails_in(reverse, "for i in k[0] { m[0] *= x[i] }"),
               FailsWith("write its extent as min(k[0], bound)"));

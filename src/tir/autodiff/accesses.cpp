@@ -104,6 +104,14 @@ class Separator {
 
 }  // namespace
 
+size_t count_writes(const Body& body, const Buffer& buffer) {
+  size_t count = 0;
+  walk(body, [&](const Stmt& stmt) {
+    for (const Expr& target : targets_of(stmt)) count += target->buffer == buffer ? 1 : 0;
+  });
+  return count;
+}
+
 Accesses::Accesses(const Func& func) : inputs_(func.inputs) {
   StmtSite site;
   collect(func.body, site, 0);

@@ -7,6 +7,9 @@
 
 namespace heddle::tir {
 
+/// How many targets in `body` are elements of `buffer`.
+size_t count_writes(const Body& body, const Buffer& buffer);
+
 /// Where a statement stands in a procedure.
 struct StmtSite {
   std::vector<const For*> loops;

@@ -19,14 +19,6 @@ struct Sweeps {
 
 Stmt assign(const Expr& target, const Expr& value) { return Store{{{target, cast(target->dtype, value)}}}; }
 
-bool writes(const Body& body, const Buffer& buffer) {
-  bool found = false;
-  walk(body, [&](const Stmt& stmt) {
-    for (const Expr& target : targets_of(stmt)) found |= target->buffer == buffer;
-  });
-  return found;
-}
-
 /// The reverse of one store or atomic, in three parts: its targets' adjoints are read, passed on, and
 /// cleared. Where passing them on could change them, they are first moved to scalars.
 class Reversal {
@@ -114,7 +106,8 @@ class ReverseMode {
     }
     const auto cotangent = [&](const Indices& i) { return cast(shadow.dtype(), cotangents_.at(buffer)(i)); };
     forward.push_back(fill(shadow, LoopKind::parallel, cotangent));
-    if (!writes(reverse, shadow)) rewrite_accesses(reverse, shadow, cotangent);  // The copy may now be dead.
+    // This may leave the copy dead.
+    if (count_writes(reverse, shadow) == 0) rewrite_accesses(reverse, shadow, cotangent);
   }
 
   bool has_shadow(const Expr& element) const { return activity_.has_shadow(element->buffer); }
@@ -167,6 +160,7 @@ class ReverseMode {
   }
 
   Sweeps sweep(const Stmt& stmt, const Allocate& allocate) {
+    tape_.enter(allocate);
     auto [forward, reverse] = sweep(allocate.body);
     if (activity_.has_shadow(allocate.buffer)) {
       const Buffer shadow = shadow_of(allocate.buffer);

@@ -14,6 +14,9 @@
 namespace heddle::tir {
 namespace {
 
+/// Without a bound, a chain of scalars that each use the last twice would grow exponentially.
+constexpr int64_t largest_formula = 256;
+
 /// Bounds in terms of symbolic extents alone. An undefined expression stands for no bound.
 class Limits {
  public:
@@ -136,23 +139,38 @@ class Cut {
   std::vector<Kept> kept_;
 };
 
-Cut cut_for(const Stmt& primal, const Accesses& accesses, bool is_at_loads) {
-  std::vector<Expr> lost = reads_of(primal);
-  std::erase_if(lost, [&](const Expr& load) { return !accesses.may_change_after(primal, load); });
-  return {reads_of(primal), std::move(lost), is_at_loads};
+}  // namespace
+
+void Tape::enter(const Allocate& allocate) {
+  const Store* first = allocate.body.empty() ? nullptr : allocate.body[0].as<Store>();
+  if (allocate.buffer.rank() > 0 || first == nullptr) return;
+  const auto& [target, value] = first->assignments[0];
+  if (target->buffer != allocate.buffer || count_writes(allocate.body, allocate.buffer) > 1 ||
+      !lost_reads(allocate.body[0]).empty())
+    return;
+  if (const Expr formula = substitute(value, formulas_); formula->tree_size <= largest_formula)
+    formulas_[target] = formula;
 }
 
-}  // namespace
+std::vector<Expr> Tape::lost_reads(const Stmt& primal) const {
+  std::vector<Expr> lost = reads_of(primal);
+  std::erase_if(lost, [&](const Expr& load) {
+    return formulas_.contains(load) || !accesses_.may_change_after(primal, load);
+  });
+  return lost;
+}
 
 Body Tape::record(const Stmt& primal, Body& reverse) {
   if (reverse.empty()) return {};
   Body cut_at_loads = reverse;
-  Cut near = cut_for(primal, accesses_, true);
-  Cut far = cut_for(primal, accesses_, false);
+  const std::vector<Expr> lost = lost_reads(primal);
+  Cut near(reads_of(primal), lost, true);
+  Cut far(reads_of(primal), lost, false);
   near.apply_to(cut_at_loads);
   far.apply_to(reverse);
   const bool is_near_better = near.kept().size() < far.kept().size();
   if (is_near_better) reverse = std::move(cut_at_loads);
+  substitute(reverse, formulas_);
 
   Body saves;
   for (const Kept& kept : (is_near_better ? near : far).kept()) {
@@ -164,8 +182,10 @@ Body Tape::record(const Stmt& primal, Body& reverse) {
 }
 
 Body Tape::record(const Stmt& primal, Expr& control) {
-  const auto is_lost = [&](const Expr& load) { return accesses_.may_change_after(primal, load); };
-  if (std::ranges::none_of(reads_of(primal), is_lost)) return {};
+  if (lost_reads(primal).empty()) {
+    control = substitute(control, formulas_);
+    return {};
+  }
 
   // Threads that go on to meet at a barrier agree on the value, and must be seen to agree in reverse too.
   const std::vector<const For*>& around = accesses_.site_of(primal).loops;

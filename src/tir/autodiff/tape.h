@@ -2,6 +2,7 @@
 
 #include "support/names.h"
 #include "tir/autodiff/accesses.h"
+#include "tir/rewrite.h"
 
 namespace heddle::tir {
 
@@ -12,6 +13,10 @@ class Tape {
  public:
   Tape(const Accesses& accesses, NameSupply& names) : accesses_(accesses), names_(names) {}
 
+  /// Call this before recording the statements inside. A scalar that is set once, from what stays, is
+  /// recomputed rather than kept.
+  void enter(const Allocate& allocate);
+
   /// Rewrites `reverse`, the reverse of a store or an atomic, to read the tape where it must. Returns the
   /// statements that write the tape, which go just before `primal`.
   Body record(const Stmt& primal, Body& reverse);
@@ -21,11 +26,13 @@ class Tape {
   const std::vector<Buffer>& buffers() const { return buffers_; }
 
  private:
+  std::vector<Expr> lost_reads(const Stmt& primal) const;
   Expr add_slot(const Expr& value, const std::vector<const For*>& loops);
 
   const Accesses& accesses_;
   NameSupply& names_;
   std::vector<Buffer> buffers_;
+  Substitution formulas_;  ///< Of the scalars that are recomputed.
 };
 
 }  // namespace heddle::tir
