@@ -37,7 +37,7 @@ def workloads() -> Iterator[Workload]:
     yield "Unique, 100,000", "y = Unique(x)", {"x": random.integers(30_000, size=100_000)}
     corners = real(1, 5000, 2) * 600
     boxes = {"boxes": np.concatenate([corners, corners + 20 + real(1, 5000, 2) * 80], axis=2)}
-    limits = {"most": [1000], "overlap": np.float32([0.5])}
+    limits = {"most": [1000], "overlap": np.array([0.5], np.float32)}
     node = "y = NonMaxSuppression(boxes, scores, most, overlap)"
     yield "NonMaxSuppression, 5,000 boxes", node, boxes | {"scores": real(1, 1, 5000)} | limits
     places = random.permuted(np.tile(np.arange(50_257), (8, 1)), axis=1)

@@ -5,7 +5,8 @@ import pytest
 
 import heddle
 from operator_cases import REFERENCE, Case, between, real, scalar, truth, whole
-from oracle import assert_same
+from oracle import assert_same, run_onnxruntime
+from sample_models import parse
 
 
 def crowded_boxes(count):
@@ -79,6 +80,40 @@ def test_a_long_transform_matches_numpy_and_has_an_inverse(length):
 def test_a_large_prime_length_is_refused():
     with pytest.raises(heddle.Error, match="factor 4099 is not supported"):
         Case("DFT", real(1, 2 * 4099, 1)).run()
+
+
+DETECTOR = """
+detector (float[40, 4] boxes, float[40] scores, float limit, float[1, 3, 9, 11] image)
+    => (float[] pooled, float[] totals, float[] marked, float[] distinct)
+    <int64[2] front = {0, 1}, int64[1] zero = {0}, int64 two = {2},
+     int64[1] most = {9}, float overlap = {0.3}> {
+    is_good = Greater(scores, limit)
+    good_boxes = Compress<axis = 0>(boxes, is_good)
+    good_scores = Compress(scores, is_good)
+    batch = Unsqueeze(good_boxes, zero)
+    classes = Unsqueeze(good_scores, front)
+    rows = NonMaxSuppression(batch, classes, most, overlap)
+    kept = Gather<axis = 1>(rows, two)
+    regions = Gather(good_boxes, kept)
+    images = Sub(kept, kept)
+    pooled = RoiAlign<output_height = 2, output_width = 2>(image, regions, images)
+    totals = CumSum(good_scores, zero)
+    kept_scores = Gather(good_scores, kept)
+    marked = ScatterElements<reduction = "add">(scores, kept, kept_scores)
+    distinct = Unique(good_scores)
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["cpu", "nvptx:sm_90"])
+def test_a_detector_may_find_all_or_some_or_nothing(target):
+    model = parse(DETECTOR)
+    module = heddle.compile(model, target=target)
+    inputs = {"boxes": crowded_boxes(40)[0] / 30, "scores": between(0, 1, 40), "image": real(1, 3, 9, 11)}
+    for limit in (0, 1, 0.7):
+        inputs["limit"] = np.asarray(limit, np.float32)
+        outputs = module.run(inputs, device="auto" if target == "cpu" else "emulator")
+        assert_same(outputs.values(), run_onnxruntime(model, inputs))
 
 
 def test_a_huge_region_takes_bounded_work():
