@@ -13,6 +13,7 @@
 #   benchmarks/run.sh dynamic        the cost of ranges, and generation with a key-value cache
 #   benchmarks/run.sh training       gradients and the time of forward plus backward, against PyTorch
 #   benchmarks/run.sh training_steps the arena and time of whole steps, with and without recomputation
+#   benchmarks/run.sh sharding       tensor-parallel BERT, data-parallel ResNet-50, and a mesh of 512 devices
 #
 # Each takes --help, and --models to run only some.
 source "$(dirname "$0")/../scripts/common.sh"

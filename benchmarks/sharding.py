@@ -129,7 +129,8 @@ def data_parallel(scratch: Path, batch: int = 4) -> None:
 
 def deep_network(layers: int) -> onnx.ModelProto:
     """Residual feed-forward layers of five nodes each. The weights are inputs."""
-    shapes, nodes, x = {"x": (512, 256)}, [], "x"
+    shapes: dict[str, tuple[int, ...]] = {"x": (512, 256)}
+    nodes, x = [], "x"
     for n in range(layers):
         shapes |= {f"up.{n}": (256, 1024), f"bias.{n}": (1024,), f"down.{n}": (1024, 256)}
         nodes += [
