@@ -103,7 +103,7 @@ def inputs_of(specimen: Specimen, cotangent: torch.Tensor) -> Arrays:
     return {name: tensor.numpy() for name, tensor in tensors.items()}
 
 
-def compare(name: str, batch: int, threads: int, rounds: int, notes: list[str]) -> bool:
+def compare(name: str, batch: int, threads: int, rounds: int) -> bool:
     torch.manual_seed(0)
     specimen = MODELS[name](batch)
     path = exported(specimen, CACHE / f"{name}-training-batch{batch}.onnx")
@@ -125,15 +125,15 @@ def compare(name: str, batch: int, threads: int, rounds: int, notes: list[str]) 
     if error <= TOLERANCE:
         return True
 
-    # Rounding flips a few of millions of ReLUs, and each flip moves a gradient by about the tolerance. Then
+    # Rounding can flip a ReLU whose input is nearly 0, which moves a gradient by about the tolerance. Then
     # only float64 can tell whether the derivatives are right.
     wide, cotangent = widened(specimen), cotangent.double()
     exact = run_pytorch(wide, cotangent)
     module = compile_gradients(wide, path.with_stem(f"{path.stem}-float64"))
     wide_error = worst_error(module.run(inputs_of(wide, cotangent), threads=threads), exact)
     own_error = worst_error(expected, exact)
-    notes.append(
-        f"{name}: the error is {wide_error:.1e} in float64; PyTorch's float32 is {own_error:.1e} from that"
+    print(
+        f"{name} in float64: {wide_error:.1e}; PyTorch's float32 against it: {own_error:.1e}", file=sys.stderr
     )
     return wide_error <= TOLERANCE and error <= max(TOLERANCE, 3 * own_error)
 
@@ -150,12 +150,9 @@ def main() -> int:
     print(f"float32, batch {arguments.batch}, {arguments.threads} threads\n")
     print("| model         | weights | compile s |   error | Heddle ms | PyTorch ms | speed |")
     print("|:--------------|--------:|----------:|--------:|----------:|-----------:|------:|")
-    notes: list[str] = []
     passed = [
-        compare(name, arguments.batch, arguments.threads, arguments.rounds, notes)
-        for name in arguments.models
+        compare(name, arguments.batch, arguments.threads, arguments.rounds) for name in arguments.models
     ]
-    print("", *notes, sep="\n")
     return 0 if all(passed) else 1
 
 
