@@ -2,12 +2,17 @@
 
 import argparse
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import onnx
 
 from compile_cost import measure
 from large_graphs import FORMS, large_model
+
+
+def save(form: str, nodes: int, path: Path) -> None:
+    onnx.save(large_model(form, nodes), path)
 
 
 def main() -> None:
@@ -24,7 +29,9 @@ def main() -> None:
             path = Path(folder) / "model.onnx"
             costs = []
             for nodes in arguments.nodes:
-                onnx.save(large_model(form, nodes), path)
+                # A child's peak memory starts at its parent's, so this process must stay small.
+                with ProcessPoolExecutor(1) as pool:
+                    pool.submit(save, form, nodes, path).result()
                 costs.append(measure(path))
         (short, small), (long, large) = costs
         times = f"{short:.2f} | {long:.2f} | {long / short:.1f}"
