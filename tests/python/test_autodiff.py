@@ -186,6 +186,7 @@ def test_a_hessian_vector_product():
     ("op", "attributes", "x", "expected"),
     [
         ("Relu", {}, [0, 1], [0, 1]),
+        ("LeakyRelu", {"alpha": 0.25}, [-1, 0], [0.25, 1]),
         ("Abs", {}, [0, -1], [0, -1]),
         ("ReduceMax", {}, [2, 1, 2], [0.5, 0, 0.5]),
         ("ReduceProd", {}, [2, 0, 3], [0, 6, 0]),
