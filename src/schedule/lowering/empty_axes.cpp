@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "schedule/lowering/passes.h"
 #include "tir/analyzer.h"
 #include "tir/procedure.h"
