@@ -460,7 +460,8 @@ def in_each_integer_type():
 @sampled(filter(is_valid, in_each_integer_type()), 40)
 def test_every_integer_type_gives_the_answer_of_int32(case):
     usual = converted(case, lambda x: x.astype(np.int32))
-    expected = peers_answer(usual if is_valid(usual) else case)
+    overflows = "Prod" in case.op  # Where it wraps depends on the type.
+    expected = peers_answer(usual if is_valid(usual) and not overflows else case)
     follows = is_of_first_type(case, schema_of(case).outputs, len(expected))
     dtype = case.arrays[0].dtype
     assert_same(case.run(), [y.astype(dtype) if it else y for y, it in zip(expected, follows, strict=True)])
