@@ -5,4 +5,5 @@ source "$(dirname "$0")/common.sh"
 
 build all
 ctest --preset dev --parallel "$(nproc)" --timeout 600 --no-tests=error
-python -m pytest "$@"
+# By file, since some files share costly fixtures.
+python -m pytest --numprocesses auto --dist loadfile "$@"
