@@ -4,7 +4,9 @@
 #include <span>
 
 #include "importer/formula.h"
+#include "relay/state.h"
 #include "runtime/signature.h"
+#include "support/containers.h"
 #include "support/error.h"
 
 namespace heddle::driver {
@@ -39,6 +41,33 @@ bool formula_names(const std::string& formula, const std::string& name) {
   return importer::read_formula(formula, lookup).has_value() && is_named;
 }
 
+/// Exporters make up names such as "s53", so each is shown on the first input that has it.
+std::string offer_names(const std::vector<ValueInfo>& inputs) {
+  std::set<Dim> seen;
+  std::vector<std::string> shown;
+  for (const ValueInfo& input : inputs) {
+    const size_t count = seen.size();
+    for (const Dim& dim : input.shape.value_or(std::vector<Dim>())) {
+      if (std::holds_alternative<std::string>(dim) && dim != unnamed) seen.insert(dim);
+    }
+    if (seen.size() > count) shown.push_back(fmt::format("\"{}\" is {}", input.name, describe_type(input)));
+  }
+  return fmt::format("{}; dimensions can be named with shapes or --shape",
+                     shown.empty() ? "none has a name" : join(shown));
+}
+
+/// State goes on being fed, whichever values are returned.
+std::vector<std::string> outputs_to_compute(const Signature& signature, const CompileOptions& options) {
+  std::vector<std::string> outputs = options.outputs;
+  if (outputs.empty()) return outputs;
+  const auto name = &importer::DeclaredValue::name;
+  for (const relay::State& state :
+       relay::match_states(options.state, map_to_vector(signature.inputs, name),
+                           concatenate(map_to_vector(signature.outputs, name), outputs)))
+    push_unique(outputs, state.output);
+  return outputs;
+}
+
 }  // namespace
 
 ShapeBindings::ShapeBindings(const Source& source, const CompileOptions& options) {
@@ -57,7 +86,7 @@ ShapeBindings::ShapeBindings(const Source& source, const CompileOptions& options
                   -importer::largest_range);
     import_.data_sizes[name] = {range.min, range.max, range.typical};
   }
-  import_.outputs = options.outputs;
+  import_.outputs = outputs_to_compute(source.signature(), options);
   prepare_import(source.model);
   find_open(source.model);
   const bool has_every_rank = import_.shapes.size() == source.model.inputs().size();
@@ -122,9 +151,7 @@ void ShapeBindings::apply_range(const std::string& name, const DimRange& range, 
 void ShapeBindings::require_known(const std::string& name) {
   if (meanings_.contains(name)) return;
   if (std::ranges::none_of(meanings_, [&](const auto& entry) { return formula_names(entry.first, name); })) {
-    const std::string names = join(meanings_, [](const auto& entry) { return '"' + entry.first + '"'; });
-    fail("no input has a dimension named \"{}\"; {}", name,
-         names.empty() ? "none has a name" : "the names are " + names);
+    fail("no input has a dimension named \"{}\": {}", name, offer_names(inputs_));
   }
   meanings_[name] = name;
 }

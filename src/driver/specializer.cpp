@@ -64,6 +64,19 @@ std::vector<ValueInfo> describe_outputs(const Source& source, const ShapeBinding
 
 std::string in_quotes(const std::string& name) { return '"' + name + '"'; }
 
+/// Says where each dimension first stands, since a name such as "s53" does not.
+std::string locate(std::set<std::string> dims, const std::vector<ValueInfo>& inputs) {
+  std::vector<std::string> places;
+  for (const ValueInfo& input : inputs) {
+    size_t count = 0;
+    for (const Dim& dim : input.shape.value_or(std::vector<Dim>())) {
+      if (const auto* name = std::get_if<std::string>(&dim)) count += dims.erase(*name);
+    }
+    if (count > 0) places.push_back(fmt::format("\"{}\" is {}", input.name, describe_type(input)));
+  }
+  return places.empty() ? "" : " (" + join(places) + ")";
+}
+
 }  // namespace
 
 Specializer::Specializer(Source source, ShapeBindings bindings, CompileOptions options)
@@ -241,8 +254,10 @@ std::string Specializer::what_is_open() const {
   const std::set<std::string>& dims = bindings_.open_dims();
   const std::set<std::string>& shapes = bindings_.open_inputs();
   std::vector<std::string> remedies;
-  if (!dims.empty())
-    remedies.push_back(fmt::format("give sizes for {} with dims or --dim", join(dims, in_quotes)));
+  if (!dims.empty()) {
+    remedies.push_back(fmt::format("give sizes for {} with dims or --dim{}", join(dims, in_quotes),
+                                   locate(dims, concatenate(inputs_, state_))));
+  }
   if (!shapes.empty()) {
     remedies.push_back(fmt::format("give shapes for {} with shapes or --shape", join(shapes, in_quotes)));
   }

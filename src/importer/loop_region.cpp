@@ -332,9 +332,11 @@ class RegionBuilder {
 
   void require_room(const Expr& would_go_on) {
     if (!limit_) return;
-    call_.require(!would_go_on || wanted_trips_ <= *limit_,
-                  fmt::format("its trips have no bound at compile time, so its results have room for only {}",
-                              *limit_));
+    call_.require(
+        !would_go_on || wanted_trips_ <= *limit_,
+        fmt::format("its trips have no bound at compile time, so its results have room for only {}; "
+                    "a count that is a constant, a size or an input with a range sets the room",
+                    *limit_));
   }
 
   LoopResults results_from(std::span<const Tensor> outputs, const Expr& taken,

@@ -5,6 +5,7 @@
 #include "importer/dimensions.h"
 #include "importer/kinds.h"
 #include "importer/limits.h"
+#include "importer/masks.h"
 #include "importer/structure.h"
 #include "importer/translator.h"
 #include "relay/builder.h"
@@ -136,6 +137,12 @@ std::vector<std::string> Model::value_names() const {
 }
 
 bool Model::may_name_a_size(const std::string& name) const {
+  const auto counts_trips = [&](const FileNode& node) {
+    return node.op == "Loop" && !node.inputs.empty() && node.inputs[0] == name;
+  };
+  if (contains(map_to_vector(inputs(), &DeclaredValue::name), name) &&
+      std::ranges::any_of(contents_->graph.nodes, counts_trips))
+    return true;
   std::vector<std::string> values = shape_deciding_inputs();
   if (values.empty()) return false;
   for (const DeclaredValue& input : inputs()) {
@@ -166,11 +173,16 @@ SizeRanges Model::implied_dims(const ImportOptions& options) const {
       range = range.min > 2 ? SizeRange{range.min - 1, range.min} : SizeRange{range.min, range.min + 1};
   }
   Dimensions dimensions(source.inputs, loose);
+  relay::Graph graph;
   try {
-    import_graph(source, dimensions, loose);
+    graph = import_graph(source, dimensions, loose);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): what was learned up to there still holds.
   }
-  return dimensions.implied_by(options.dims);
+  SizeRanges implied = dimensions.implied_by(options.dims);
+  SizeRanges known = options.dims;
+  known.insert(implied.begin(), implied.end());
+  implied.merge(ranges_of_masks(graph, known));
+  return implied;
 }
 
 relay::Graph Model::to_graph(const ImportOptions& options) const {

@@ -1,5 +1,7 @@
 #include "runtime/executor.h"
 
+#include <algorithm>
+
 #include "runtime/program_source.h"
 #include "runtime/signature.h"
 #include "support/error.h"
@@ -36,6 +38,15 @@ void append_time_of_each_launch(const Program& program, std::span<const size_t> 
   }
 }
 
+void reserve_arena(Buffer& arena, Machine& machine, const Program& program) try {
+  arena.reserve(machine, program.arena_bytes);
+} catch (const Error& error) {
+  const bool has_ranges =
+      std::ranges::any_of(program.dims, [](const Dimension& dim) { return dim.min < dim.max; });
+  if (!has_ranges) throw;
+  fail("{}; memory is planned for the greatest sizes, so compile for narrower ranges", error.what());
+}
+
 }  // namespace
 
 void Executor::prepare(const Executable& executable, const Arrays& inputs, Arrays& outputs, int64_t rank) {
@@ -51,7 +62,7 @@ void Executor::run(std::vector<KernelTime>* times, Transport* transport) {
   transport_ = transport;
   timed_steps_ = times != nullptr ? std::optional(std::vector<size_t>()) : std::nullopt;
   const auto work = [&] {
-    arena_.reserve(*machine_, program().arena_bytes);
+    reserve_arena(arena_, *machine_, program());
     state_.load(*machine_, *executable_, *inputs_, bindings_);
     place_ports();
     take_steps();

@@ -168,6 +168,14 @@ def test_an_error_names_its_cause(nodes, n, message):
         run(nodes, n=n)
 
 
+def test_a_range_for_the_trip_count_sets_the_room():
+    model = model_of(loop("y", "n, yes", "", "r", "r = Add(i, two)"))
+    module = heddle.compile(model, dims={"n": (-1, 70000), "rows": 1})
+    assert_runs(module, model, [(1, n, True) for n in (70000, 3, 0, -1)])
+    with pytest.raises(heddle.Error, match=re.escape('"n" is 70001, outside the range -1..70000')):
+        module.run(inputs_of(model, 1, 70001, True))
+
+
 def test_a_body_may_hide_a_name_have_weights_and_give_an_outer_value():
     model = parse("""g (float[3] x, int64 n) => (y, y2, y3) <float[3] w = {1, 2, 3}> {
         y, y2 = Loop(n, "", w) <body = b (int64 i, bool c, float[3] x) => (c, next, w)

@@ -34,7 +34,7 @@ def test_sizes_carry_over_to_dimensions_of_the_same_name(options, tmp_path):
     ("graph", "options", "message"),
     [
         (OPEN_SUM, {"shapes": {"z": (1,)}}, '"z", which is not an input; the inputs are "a", "b"'),
-        (OPEN_SUM, {"dims": {"z": 1}}, 'no input has a dimension named "z"; the names are "columns", "rows"'),
+        (OPEN_SUM, {"dims": {"z": 1}}, 'no input has a dimension named "z": "a" is f32[rows, columns];'),
         (OPEN_SUM, {"shapes": {"a": (1,)}}, "is f32[rows, columns] in the model, and cannot be f32[1]"),
         (OPEN_SUM, {"shapes": {"a": (1, 2), "b": (3, 2)}}, 'cannot be f32[3, 2]: "rows" is already 1'),
         (OPEN_SUM, {"shapes": {"a": (1, 2)}, "dims": {"rows": 4}}, '"rows" is already 1'),
@@ -105,6 +105,8 @@ def test_a_shape_may_depend_on_an_inputs_contents(tmp_path):
 
 def test_saving_an_open_module_names_what_to_give(tmp_path):
     module = heddle.compile(parse("g (float[n, 3] a, float[?] b) => (float[n, 3] c) { c = Add(a, b) }"))
-    with pytest.raises(heddle.Error, match=r'give sizes for "n" with dims.*give shapes for "b" with shapes'):
+    with pytest.raises(
+        heddle.Error, match=r'give sizes for "n" with dims.*"a" is f32.n, 3.*give shapes for "b" with shapes'
+    ):
         module.save(tmp_path / "m.heddle")
     assert not list(tmp_path.iterdir())

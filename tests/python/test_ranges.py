@@ -143,6 +143,49 @@ def test_a_formula_gives_a_range(name, ends, saved):
     assert_runs(module, model, a=(9,), b=(ends[1],))
 
 
+def indexed_mask(lines="", outputs="", kind="int64"):
+    """As transformers reads an attention mask: by row and position, so that no operator ties its sizes."""
+    return parse(f"""g (float[batch, seq] x, float[batch, past] old, {kind}[rows, total] mask) => (y{outputs})
+        <int64 zero = {{0}}, int64 one = {{1}}, int64[1] last = {{-1}}> {{
+        all = Concat<axis = 1>(old, x)  shape = Shape(all)
+        batch = Gather(shape, zero)  length = Gather(shape, one)
+        each_row = Range(zero, batch, one)  row = Unsqueeze(each_row, last)  column = Range(zero, length, one)
+        sizes = Shape(mask)  stride = Gather(sizes, one)  start = Mul(row, stride)  at = Add(start, column)
+        flat = Reshape(mask, last)  read = Gather(flat, at)  kept = Cast<to = 1>(read)
+        y = Mul(all, kept)  {lines} }}""")
+
+
+@pytest.mark.parametrize(("batch", "rows"), [(1, 1), ((1, 3), 3)])
+def test_a_mask_that_is_only_indexed_needs_no_range(batch, rows, saved):
+    model = indexed_mask()
+    module = saved(model, dims={"batch": batch, "seq": (1, 4), "past": (0, 5)})
+    assert module.inputs[2].ranges == {"total": (0, 9)} | ({"rows": batch} if rows > 1 else {})
+    for seq, past in ((1, 0), (4, 5), (2, 3)):
+        mask = (floats(rows, seq + past) > 0).astype(np.int64)
+        inputs = {"x": floats(rows, seq), "old": floats(rows, past), "mask": mask}
+        assert_same([module.run(inputs)["y"]], run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lines": "other = ReduceSum(mask)", "outputs": ", other"},
+        {"lines": "other = Neg(mask)", "outputs": ", other"},
+        {"lines": "ids = Cast<to = 7>(x)  other = Gather(flat, ids)", "outputs": ", other"},
+        {"kind": "float"},
+    ],
+)
+def test_an_input_that_is_more_than_a_mask_stays_open(options):
+    module = heddle.compile(indexed_mask(**options), dims={"batch": 1, "seq": (1, 4), "past": (0, 5)})
+    assert (module.inputs[2].shape, module.inputs[2].ranges) == (("rows", "total"), {})
+
+
+def test_ranges_that_need_too_much_memory_are_blamed():
+    model = parse("""g (float[n, 1] x) => (y) {
+        row = Transpose(x)  square = MatMul(x, row)  cube = MatMul(square, square)  y = MatMul(cube, x) }""")
+    assert_refuses(heddle.compile(model, dims={"n": (1, 7_000_000)}), "narrower ranges", x=(2, 1))
+
+
 CONSTANTS = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] minus = {-1}, int64[1] four = {4},
     int64[1] far = {9223372036854775807}, float quarter = {0.25}, float three = {3}, float odd = {0.7},
     float[2] scales = {1, 1.3}, float[6] table = {1, 2, 3, 4, 5, 6}, float[1, 1, 3] taps = {1, 2, 3},

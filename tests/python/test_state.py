@@ -138,6 +138,12 @@ def test_the_attention_operators_cache_is_appended_to():
         assert_same([context.run({"x": tokens(seq)})["y"]], [y])
 
 
+@pytest.mark.parametrize("dims", [RANGES, {}], ids=["ranges", "open"])
+def test_state_is_fed_whichever_values_are_returned(dims):
+    model = cache_model("concat")
+    assert_generates(model, compile_cache(dims=dims, outputs=["y"]).context(), empty_cache(), steps=(2, 1))
+
+
 def test_a_cache_that_outgrows_its_range_is_refused_and_kept():
     context = compile_cache().context()
     for _ in range(3):

@@ -53,6 +53,16 @@ Expr trip_count(Call& call, const Tensor& count, const Expr& most) {
   return call.measure(topi::full({}, topi::clamp(element, 0, most)), most);
 }
 
+/// A count that is an input of the model may have been given a range, which then sets the loop's room.
+Expr trips_of_loop(Call& call) {
+  const Tensor count = call.input(0);
+  topi::only_element(count);
+  const relay::ValueId value = call.value_of(count);
+  const bool has_range = contains(call.translator().graph().inputs, value) &&
+                         !call.translator().data_sizes().follows_an_input(call, value);
+  return has_range ? simplify(max(call.extents(0)[0], 0)) : trip_count(call, count, endless);
+}
+
 /// One value for an input of a body, which may declare it to be a scalar or a vector.
 Tensor as_declared(const FileGraph& body, size_t input, const Expr& value) {
   const bool has_shape = input < body.inputs.size() && body.inputs[input].shape;
@@ -62,7 +72,7 @@ Tensor as_declared(const FileGraph& body, size_t input, const Expr& value) {
 Results loop(Call& call) {
   const auto body = call.required<Subgraph>("body");
   LoopForm form{.starts = call.optional_input(1), .initial = operands_between(call, 2, call.input_count())};
-  if (call.has_input(0)) form.trips = trip_count(call, call.input(0), endless);
+  if (call.has_input(0)) form.trips = trips_of_loop(call);
   form.row_count = count_rows(*body, 1, form.initial.size());
   // With a count and no condition, the specification has the body's condition ignored.
   const bool heeds_condition = call.has_input(1) || !call.has_input(0);
