@@ -76,6 +76,16 @@ void translate(const FileGraph& source, const Dimensions& dimensions, const Impo
   }
 }
 
+void add_computed_names(const FileGraph& graph, std::vector<std::string>& names) {
+  for (const FileNode& node : graph.nodes) {
+    names.insert(names.end(), node.outputs.begin(), node.outputs.end());
+    for (const FileGraph* body : subgraphs_of(node)) {
+      for (const DeclaredValue& input : body->inputs) names.push_back(input.name);
+      add_computed_names(*body, names);
+    }
+  }
+}
+
 /// Starts again whenever dimensions turn out to be one, even after an error, which that may cure.
 relay::Graph import_graph(const FileGraph& source, Dimensions& dimensions, const ImportOptions& options) {
   while (true) {
@@ -148,7 +158,8 @@ bool Model::may_name_a_size(const std::string& name) const {
   for (const DeclaredValue& input : inputs()) {
     if (is_float(input.dtype)) std::erase(values, input.name);
   }
-  const std::vector<std::string> computed = value_names();
+  std::vector<std::string> computed;
+  add_computed_names(contents_->graph, computed);
   if (contains(computed, name.substr(0, name.rfind(".0")))) return true;
   values = concatenate(std::move(values), computed);
   return contains(values, name) || (name.ends_with(']') && contains(values, name.substr(0, name.rfind('['))));

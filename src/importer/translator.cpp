@@ -68,6 +68,8 @@ void Translator::translate(const FileGraph& source) {
           [&](const Expr& condition) { call.require(condition, describe_need(condition)); });
       try {
         call.finish(find_operator(node.op)->convert(call));
+      } catch (const OpenSize&) {
+        throw;  // The caller can cure it.
       } catch (const Error& error) {
         fail("{}{}", error.what(), inputs_unless_named(node, error.what()));
       }

@@ -64,6 +64,19 @@ UNBOUNDED = {
     "mask": """n = Abs(wild)  r = Range(i0, n, i1)  v = Unsqueeze(n, zero)  s = Concat<axis = 0>(two, v)
         y = Expand(r, s)""",
     "floats": "y = Range(nought, total, half)",
+    "in a branch": """is_up = Greater(total, nought)  y = If(is_up) <
+        then_branch = up () => (int64[?] t) { n = Mul(wild, wild)  t = Range(i0, n, i1) },
+        else_branch = down () => (int64[?] e) { e = Neg(ones) }>""",
+    # As PyTorch exports it.
+    "repeat_interleave": """size = Abs(first)  repeats = Cast<to = 7>(size)  rows = Shape(repeats)
+        each = ConstantOfShape<value = int64[1] {1}>(rows)  none = SequenceEmpty()
+        counts = SplitToSequence(repeats, each)  items = SplitToSequence(x, each)
+        all = Loop(rows, "", none) <
+            body = b (int64 i, bool go, seq(float) before) => (bool on, seq(float) after) {
+            on = Identity(go)  k = SequenceAt(counts, i)  item = SequenceAt(items, i)
+            to = Concat<axis = 0>(k, four)  copies = Expand(item, to)
+            after = SequenceInsert(before, copies) }>
+        y = ConcatFromSequence<axis = 0>(all)""",
 }
 
 

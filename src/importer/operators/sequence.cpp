@@ -1,6 +1,8 @@
 #include "importer/sequence.h"
 
 #include "importer/operators.h"
+#include "importer/translator.h"
+#include "importer/value_ranges.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "tir/analyzer.h"
@@ -106,12 +108,21 @@ Sequence chunks_of(const Tensor& x, int axis, const Expr& size) {
 Sequence pieces_of(Call& call, const Tensor& x, int axis, const Tensor& given) {
   topi::require_integer(given);
   const Expr& extent = x.shape()[axis];
+  const std::string mismatch =
+      fmt::format("the sizes of the pieces do not add up to axis {}: {}", axis, topi::describe(x));
+  // PyTorch exports repeat_interleave with a row of ones, and needs the pieces to have a fixed size.
+  Translator& translator = call.translator();
+  const auto [least, most] =
+      ValueRanges(translator.graph(), translator.known_values()).of(call.value_of(given));
+  if (least == most && least > 0 && least <= tir::upper_bound(extent)) {
+    call.require(eq(given.shape()[0] * least, extent), mismatch);
+    return chunks_of(x, axis, least);
+  }
   const Tensor sizes = call.emit("sizes", compute("sizes", given.shape(), [&](const Indices& i) {
                                    return checked_index(cast(DType::i64, given(i)), extent + 1);
                                  }));
   const Tensor total = topi::sum(sizes, {0}, topi::Dims::drop);
-  call.require(eq(call.measure(topi::full({}, min(total(), extent + 1)), extent + 1), extent),
-               fmt::format("the sizes of the pieces do not add up to axis {}: {}", axis, topi::describe(x)));
+  call.require(eq(call.measure(topi::full({}, min(total(), extent + 1)), extent + 1), extent), mismatch);
   const Tensor starts = call.emit("starts", topi::cumulative_sum(call, sizes, 0, {.exclusive = true}));
   Run run = run_of(compute("split", topi::inserted(x.shape(), 0, sizes.shape()[0]), [&](const Indices& i) {
     const Expr place = checked_index(min(starts(i[0]) + i[axis + 1], extent - 1), extent);
