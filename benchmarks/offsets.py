@@ -56,8 +56,8 @@ def crammed(count: int, random: np.random.Generator) -> Buffers:
     return buffers
 
 
-def scattered(count: int, random: np.random.Generator) -> Buffers:
-    starts, lives, sizes = (random.integers(1, most, count).tolist() for most in (count, 50, 100))
+def scattered(count: int, longest: int, random: np.random.Generator) -> Buffers:
+    starts, lives, sizes = (random.integers(1, most, count).tolist() for most in (count, longest, 100))
     return [(start, start + life, 64 * size) for start, life, size in zip(starts, lives, sizes, strict=True)]
 
 
@@ -89,7 +89,7 @@ def main() -> None:
         "altered": ([altered(buffers, random) for buffers in problems[::3]], None),
         "carved": ([carved(count, random) for count in counts], None),
         "crammed": ([crammed(count, random) for count in counts], None),
-        "scattered": ([scattered(10_000, random)], None),
+        "scattered": ([scattered(10_000, longest, random) for longest in (50, 1000, 10_000)], None),
     }
     print("The worst of each family. Heights are over the capacity, or else over the lower bound.\n")
     print("| family | problems | most buffers | height, heuristic | height, search | seconds |")

@@ -4,16 +4,50 @@
 #include <utility>
 
 #include "support/containers.h"
+#include "tir/analyzer.h"
 #include "tir/rewrite.h"
 
 namespace heddle::driver {
 
 using namespace tir;
 
+namespace {
+
+/// If a slice of the axis `cut` reads only the same share of the load's `axis`: the index within that share,
+/// where `within` is the index within the slice.
+std::optional<Expr> index_in_share(const Expr& load, size_t axis, const Definition& reader, const Axis& cut,
+                                   const Expr& within) {
+  const Expr& index = load->operands[axis];
+  const int64_t extent = cut.extent.int_value();
+  const int64_t length = load->buffer.shape()[axis].as_int().value_or(0);
+  if (index == cut.var && length == extent) return within;
+  if (length < 2 || !uses(index, cut.var)) return std::nullopt;
+  const Analyzer known(concatenate(reader.spatial, reader.reduced));
+  if (const int64_t each = length / extent; length % extent == 0) {
+    const Expr rest = known.simplify(index - cut.var * each);
+    if (known.can_prove(rest >= 0 && rest < each)) return within * each + rest;
+  }
+  // A shorter axis makes windows coarser, which is worth it only where a sum would be repeated for each.
+  const bool is_sum = load->buffer->definition && load->buffer->definition->combiner;
+  if (is_sum && extent % length == 0 && known.can_prove(eq(index, floor_div(cut.var, extent / length))))
+    return floor_div(within, extent / length);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Expr Slicer::start_along(int64_t extent) const {
+  if (extent == span_.extent) return span_.start;
+  const int64_t common = std::gcd(extent, span_.extent);
+  return simplify(floor_div(span_.start, span_.extent / common) * (extent / common));
+}
+
 Tensor Slicer::slice(const Tensor& tensor, int axis) {
   if (slices_[tensor].contains(axis)) return slices_[tensor][axis];
   Shape shape = tensor.shape();
-  shape[axis] = width_;
+  const int64_t extent = shape[axis].int_value();
+  shape[axis] = span_.width * extent / span_.extent;
+  granule_ = std::lcm(granule_, span_.extent / std::gcd(extent, span_.extent));
   const Tensor sliced =
       tensor->definition
           ? slice_definition(tensor, axis, shape)
@@ -26,16 +60,19 @@ Tensor Slicer::slice_definition(const Tensor& tensor, int axis, const Shape& sha
   const Axis& cut = definition.spatial[axis];
   const auto values_at = [&](const Indices& i) {
     const auto read_slice = [&](const Expr& part) {
-      const auto along = part->op == Op::load ? index_of(part->operands, cut.var) : std::nullopt;
-      if (!along || part->buffer.shape()[*along] != cut.extent ||
-          !(part->buffer->definition || contains(constants_, part->buffer)))
+      if (part->op != Op::load || !(part->buffer->definition || contains(constants_, part->buffer)))
         return part;
-      Indices indices = part->operands;
-      indices[*along] = i[axis];
-      return slice(part->buffer, static_cast<int>(*along))(indices);
+      for (size_t along = 0; along < part->operands.size(); ++along) {
+        const std::optional<Expr> index = index_in_share(part, along, definition, cut, i[axis]);
+        if (!index) continue;
+        Indices indices = part->operands;
+        indices[along] = *index;
+        return slice(part->buffer, static_cast<int>(along))(indices);
+      }
+      return part;
     };
     Substitution in_whole = pair_up(vars_of(definition.spatial), i);
-    in_whole[cut.var] = start_ + i[axis];
+    in_whole[cut.var] = start_along(cut.extent.int_value()) + i[axis];
     return map_to_vector(definition.values,
                          [&](const Expr& value) { return substitute(rewrite(value, read_slice), in_whole); });
   };

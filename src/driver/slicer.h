@@ -5,7 +5,8 @@
 namespace heddle::driver {
 
 /// Derives the definition of a slice of a tensor from that of the whole. Where a tensor is read along the
-/// sliced axis, only its own slice is computed, and so on back to the constants.
+/// sliced axis, only its own slice is computed, and so on back to the constants. Each slice is the same share
+/// of its tensor, though their axes may differ in length, as groups do from their channels.
 class Slicer {
  public:
   /// A placeholder for the slice of a constant.
@@ -15,18 +16,27 @@ class Slicer {
     tir::Tensor slice;
   };
 
-  Slicer(relay::Tensors constants, tir::Expr start, int64_t width)
-      : constants_(std::move(constants)), start_(std::move(start)), width_(width) {}
+  /// `width` indices from `start`, of an axis that has `extent`.
+  struct Span {
+    tir::Expr start;
+    int64_t width = 0;
+    int64_t extent = 0;
+  };
+
+  Slicer(relay::Tensors constants, Span span) : constants_(std::move(constants)), span_(std::move(span)) {}
 
   tir::Tensor slice(const tir::Tensor& tensor, int axis);
   const std::vector<Part>& parts() const { return parts_; }
+  /// What a span's start and width must be multiples of, for the slices that were made.
+  int64_t granule() const { return granule_; }
 
  private:
   tir::Tensor slice_definition(const tir::Tensor& tensor, int axis, const tir::Shape& shape);
+  tir::Expr start_along(int64_t extent) const;
 
   relay::Tensors constants_;
-  tir::Expr start_;
-  int64_t width_;
+  Span span_;
+  int64_t granule_ = 1;
   std::vector<Part> parts_;
   std::unordered_map<tir::Tensor, std::map<int, tir::Tensor>> slices_;
 };

@@ -35,10 +35,8 @@ constexpr int64_t width_multiple = 64;
 int64_t bytes_of(const relay::Value& value) { return most_bytes(value.dtype, value.shape); }
 
 /// One stretch of an axis. Its start is symbolic, so that all of the same width share their kernels.
-struct Span {
+struct Span : Slicer::Span {
   int64_t first = 0;
-  int64_t width = 0;
-  Expr start;
 };
 
 /// Cuts the nodes of one graph or region.
@@ -140,18 +138,22 @@ class Cutter {
     return true;
   }
 
-  /// Each window gives a slice of the result, along the longest axis that leaves no large constant whole.
+  /// Each window gives a slice of the result, along the axis that allows the most.
   bool cut_result(const Node& node, const Formula& formula) {
     std::optional<int> axis;
     int64_t extent = 1;
+    int64_t granule = 1;
     for (int candidate = 0; candidate < formula.result.rank(); ++candidate) {
       const int64_t length = formula.result.shape()[candidate].as_int().value_or(0);
-      if (length <= extent || !leaves_nothing_large(formula, candidate)) continue;
+      if (length <= extent / granule) continue;
+      const std::optional<int64_t> narrowest = narrowest_cut(formula, candidate);
+      if (!narrowest || length / *narrowest <= extent / granule) continue;
       axis = candidate;
       extent = length;
+      granule = *narrowest;
     }
     if (!axis) return false;
-    const int64_t width = width_for(extent, largest_fixed_input(node));
+    const int64_t width = granule * width_for(extent / granule, largest_fixed_input(node));
     std::optional<ValueId> result;
     for (int64_t first = 0; first < extent; first += width) {
       const Span span = add_span(first, width, extent);
@@ -169,21 +171,25 @@ class Cutter {
     return constants;
   }
 
-  bool leaves_nothing_large(const Formula& formula, int axis) const {
-    Slicer slicer(constants_of(formula), 0, 1);
+  /// None if a cut along that axis would leave a large constant whole.
+  std::optional<int64_t> narrowest_cut(const Formula& formula, int axis) const {
+    const int64_t extent = formula.result.shape()[axis].int_value();
+    Slicer slicer(constants_of(formula), {0, extent, extent});
     const Tensor slice = slicer.slice(formula.result, axis);
     Node trial{.op = "trial", .inputs = formula.inputs};
     constexpr ValueId part = -1;
     trial.inputs.insert(trial.inputs.end(), slicer.parts().size(), part);
     define_node(trial, concatenate(formula.placeholders, map_to_vector(slicer.parts(), &Slicer::Part::slice)),
                 {slice});
-    return !slicer.parts().empty() && std::ranges::none_of(trial.inputs, [&](ValueId input) {
+    const auto is_left_whole = [&](ValueId input) {
       return input != part && is_constant(input) && is_large(input);
-    });
+    };
+    if (slicer.parts().empty() || std::ranges::any_of(trial.inputs, is_left_whole)) return std::nullopt;
+    return slicer.granule();
   }
 
   ValueId add_piece(const Node& node, const Formula& formula, int axis, const Span& span) {
-    Slicer slicer(constants_of(formula), span.start, span.width);
+    Slicer slicer(constants_of(formula), span);
     const Tensor slice = slicer.slice(formula.result, axis);
     Node piece = like(node, formula.inputs);
     for (const Slicer::Part& part : slicer.parts())
@@ -236,22 +242,25 @@ class Cutter {
   }
 
   Span add_span(int64_t first, int64_t width, int64_t extent) {
-    if (first + width > extent) return {first, extent - first, first};
+    if (first + width > extent) return {{first, extent - first, extent}, first};
     const Var number = make_dim("window", {0, extent / width - 1});
     const Array value(DType::i64, {});
     value.elements<int64_t>()[0] = first / width;
     graph_.nodes.push_back({.op = "window",
                             .inputs = {add_constant(graph_, "window", value)},
                             .action = relay::Measure{number}});
-    return {first, width, number * width};
+    return {{number * width, width, extent}, first};
   }
 
   /// Nodes that cut a constant alike share its slices.
   ValueId add_slice(ValueId constant, int axis, const Span& span) {
-    const auto [entry, is_new] = slices_.try_emplace({constant, axis, span.first, span.width});
+    const int64_t extent = graph_.values[constant].shape[axis].int_value();
+    const int64_t first = span.first * extent / span.extent;
+    const int64_t width = span.width * extent / span.extent;
+    const auto [entry, is_new] = slices_.try_emplace({constant, axis, first, width});
     if (!is_new) return entry->second;
     const relay::Value whole = graph_.values[constant];
-    const auto slice = [&](const Array& array) { return slice_of(array, axis, span.first, span.width); };
+    const auto slice = [&](const Array& array) { return slice_of(array, axis, first, width); };
     entry->second = add_constant(graph_, whole.name, slice(*whole.constant));
     relay::Value& part = graph_.values[entry->second];
     part.shards = map_to_vector(whole.shards, slice);

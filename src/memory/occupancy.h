@@ -14,21 +14,30 @@ struct ByteRange {
   int64_t end = 0;
 };
 
-/// Which bytes are taken when. It is a segment tree over time whose nodes hold merged ranges, so a query
-/// costs as much as the gaps that it finds, however many buffers are live.
+/// Which bytes are taken when. It is a segment tree over time whose nodes hold merged ranges. A query
+/// drops the gaps that are too small as it goes, so it seldom looks at most of the buffers that are live.
 class Occupancy {
  public:
   /// Empty, and ready for questions about any of `buffers`.
   explicit Occupancy(std::span<const Lifetime> buffers);
 
   void take(const Lifetime& buffer, int64_t offset);
-  /// The bytes that are taken at any step of the buffer's life, ordered by `begin`. Ranges may overlap.
-  std::vector<ByteRange> taken_during(const Lifetime& buffer) const;
+  /// The ranges that hold the buffer and are free for all its life, in order. The last has no end.
+  std::vector<ByteRange> gaps_for(const Lifetime& buffer);
+  /// How many ranges the queries have looked at.
+  int64_t steps() const { return steps_; }
 
  private:
+  struct Ranges {
+    std::vector<ByteRange> merged;  ///< In order, with a gap between neighbours.
+    int64_t bytes = 0;
+
+    void add(ByteRange added);
+  };
+
   struct Node {
-    std::vector<ByteRange> throughout;  ///< Taken for the node's whole period.
-    std::vector<ByteRange> at_times;    ///< Taken by buffers that are recorded here or below.
+    Ranges throughout;  ///< Taken for the node's whole period.
+    Ranges at_times;    ///< Taken by buffers that are recorded here or below.
   };
 
   /// Calls `visit(node, is_covered)` from the root down to the largest nodes that the buffer's life covers.
@@ -38,6 +47,7 @@ class Occupancy {
   /// Two lives overlap only if one holds the other's start, so these are the only steps that matter.
   std::vector<int64_t> starts_;
   std::vector<Node> nodes_;
+  int64_t steps_ = 0;
 };
 
 }  // namespace heddle::memory

@@ -31,27 +31,20 @@ constexpr std::array<Priority, 4> priorities{
     [](const Lifetime& buffer) { return -static_cast<double>(buffer.start); },
 };
 
+/// Where thousands of buffers are live at once, an order is dear. No more are tried after this many steps.
+constexpr int64_t most_heuristic_steps = 40'000'000;
+
 struct Plan {
   std::vector<int64_t> offsets;
   int64_t bytes = 0;
+  int64_t heuristic_steps = 0;
 };
 
 bool needs_space(const Lifetime& buffer) { return buffer.size > 0 && buffer.start < buffer.end; }
 
-/// The start of the tightest gap that holds `size` bytes, or else the end of all that is taken.
-int64_t best_fit(std::span<const ByteRange> taken, int64_t size) {
-  int64_t top = 0;
-  int64_t best_offset = -1;
-  int64_t best_gap = std::numeric_limits<int64_t>::max();
-  for (const ByteRange& range : taken) {
-    const int64_t gap = range.begin - top;
-    if (gap >= size && gap < best_gap) {
-      best_offset = top;
-      best_gap = gap;
-    }
-    top = std::max(top, range.end);
-  }
-  return best_offset >= 0 ? best_offset : top;
+/// The start of the tightest gap.
+int64_t best_fit(std::span<const ByteRange> gaps) {
+  return std::ranges::min(gaps, {}, [](const ByteRange& gap) { return gap.end - gap.begin; }).begin;
 }
 
 Plan place_greedily(std::span<const Lifetime> buffers, Priority priority) {
@@ -62,20 +55,24 @@ Plan place_greedily(std::span<const Lifetime> buffers, Priority priority) {
   Plan plan{.offsets = std::vector<int64_t>(buffers.size())};
   Occupancy occupancy(buffers);
   for (const size_t i : order) {
-    plan.offsets[i] = best_fit(occupancy.taken_during(buffers[i]), buffers[i].size);
+    plan.offsets[i] = best_fit(occupancy.gaps_for(buffers[i]));
     occupancy.take(buffers[i], plan.offsets[i]);
     plan.bytes = std::max(plan.bytes, plan.offsets[i] + buffers[i].size);
   }
+  plan.heuristic_steps = occupancy.steps();
   return plan;
 }
 
-Plan place_by_heuristic(std::span<const Lifetime> buffers, int64_t goal) {
+/// `steps` are those that it has taken on another form of the problem.
+Plan place_by_heuristic(std::span<const Lifetime> buffers, int64_t goal, int64_t steps = 0) {
   Plan best{.bytes = std::numeric_limits<int64_t>::max()};
   for (const Priority priority : priorities) {
     Plan plan = place_greedily(buffers, priority);
+    steps += plan.heuristic_steps;
     if (plan.bytes < best.bytes) best = std::move(plan);
-    if (best.bytes <= goal) break;
+    if (best.bytes <= goal || steps >= most_heuristic_steps) break;
   }
+  best.heuristic_steps = steps;
   return best;
 }
 
@@ -147,7 +144,7 @@ void improve(Plan& best, std::span<const Lifetime> buffers, int64_t goal, bool o
 
   const Bundles bundles(buffers);
   const bool are_fewer = bundles.lifetimes().size() < buffers.size();
-  const Plan first = place_by_heuristic(bundles.lifetimes(), goal);
+  const Plan first = place_by_heuristic(bundles.lifetimes(), goal, best.heuristic_steps);
   offer(bundles.unbundle(first.offsets));
   Solver bundled(bundles.lifetimes(), first.offsets);
   Solver plain(buffers, best.offsets);

@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <map>
 
+#include "memory/occupancy.h"
 #include "memory/problems.h"
 
 namespace heddle::memory {
@@ -14,6 +16,31 @@ int64_t planned_bytes(const std::vector<Lifetime>& buffers) {
   int64_t bytes = 0;
   for (size_t i = 0; i < buffers.size(); ++i) bytes = std::max(bytes, offsets[i] + buffers[i].size);
   return bytes;
+}
+
+TEST(Occupancy, FindsJustTheGapsThatHoldABuffer) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    const std::vector<Lifetime> buffers = random_buffers(seed, 100, 5 + 5 * seed, 10);
+    Occupancy occupancy(buffers);
+    std::vector<int64_t> offsets;
+    for (const Lifetime& buffer : buffers) {
+      std::map<int64_t, int64_t> end_by_begin{{INT64_MAX, INT64_MAX}};
+      for (size_t i = 0; i < offsets.size(); ++i) {
+        if (share_a_step(buffers[i], buffer))
+          end_by_begin[offsets[i]] = std::max(end_by_begin[offsets[i]], offsets[i] + buffers[i].size);
+      }
+      std::vector<std::pair<int64_t, int64_t>> expected;
+      int64_t top = 0;
+      for (const auto& [begin, end] : end_by_begin) {
+        if (begin - top >= buffer.size) expected.emplace_back(top, begin);
+        top = std::max(top, end);
+      }
+      std::vector<std::pair<int64_t, int64_t>> gaps;
+      for (const auto& [begin, end] : occupancy.gaps_for(buffer)) gaps.emplace_back(begin, end);
+      ASSERT_EQ(gaps, expected) << "seed " << seed << ", buffer " << offsets.size();
+      occupancy.take(buffer, offsets.emplace_back(gaps[offsets.size() % gaps.size()].first));
+    }
+  }
 }
 
 TEST(LowerBound, IsThePeakOfLiveBytes) {

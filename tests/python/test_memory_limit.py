@@ -90,6 +90,16 @@ def test_a_bad_index_is_reported_through_windows():
         ),
         ("(float[2, 333] x) => (float[2, 333] y) { y = Gemm(x, w, x) }", {"w": (333, 333)}),
         ("(float[1, 16, 5, 5] x) => (float[1, 130, 3, 3] y) { y = Conv(x, w) }", {"w": (130, 16, 3, 3)}),
+        (
+            "(float[1, 56, 4, 4] x) => (float[1, 210, 2, 2] y) { y = Conv<group = 7>(x, w, b) }",
+            {"w": (210, 8, 3, 3), "b": (210,)},
+        ),
+        (
+            """(float[1, 24, 2, 2] x) => (float[1, 67, 4, 4] y) {
+                y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1]>(x, w, b)
+            }""",
+            {"w": (24, 67, 4, 4), "b": (67,)},
+        ),
         ("(float[70, 1, 16] x) => (float[70, 1, 16] y) { y = MatMul(x, w) }", {"w": (70, 16, 16)}),
         (
             "(float[2, 256] x) => (float[2, 300] y) { w = DequantizeLinear(q, s) y = MatMul(x, w) }",
@@ -103,7 +113,17 @@ def test_a_bad_index_is_reported_through_windows():
         ),
         ("(float[50] x) => (float[150, 50] y) { d = Sub(w, x) y = Tanh(d) }", {"w": (150, 50)}),
     ],
-    ids=["gemm", "residual", "conv", "batch", "quantized", "distances", "elementwise"],
+    ids=[
+        "gemm",
+        "residual",
+        "conv",
+        "grouped",
+        "transposed",
+        "batch",
+        "quantized",
+        "distances",
+        "elementwise",
+    ],
 )
 def test_windows_serve_any_operator_with_an_axis_to_cut(graph, weights):
     model = with_weights(f"one {graph}", **weights)
