@@ -14,6 +14,8 @@ namespace {
 
 const Dim unnamed = std::string();
 
+bool is_name(const Dim& dim) { return std::holds_alternative<std::string>(dim) && dim != unnamed; }
+
 ValueInfo as_declared(const importer::DeclaredValue& declared) {
   ValueInfo value{.name = declared.name, .dtype = declared.dtype};
   if (!declared.shape) return value;
@@ -41,6 +43,26 @@ bool formula_names(const std::string& formula, const std::string& name) {
   return importer::read_formula(formula, lookup).has_value() && is_named;
 }
 
+/// A file may use one name for sizes that differ. Where the caller gives them different names, those stand.
+void tell_names_apart(std::vector<ValueInfo>& inputs, const CompileOptions& options) {
+  std::map<Dim, std::vector<std::pair<Dim*, Dim>>> renamed;
+  for (ValueInfo& input : inputs) {
+    const auto given = options.shapes.find(input.name);
+    if (given == options.shapes.end() || !input.shape || input.shape->size() != given->second.size())
+      continue;
+    for (size_t axis = 0; axis < given->second.size(); ++axis) {
+      Dim& declared = (*input.shape)[axis];
+      if (is_name(declared) && is_name(given->second[axis]))
+        renamed[declared].emplace_back(&declared, given->second[axis]);
+    }
+  }
+  for (const auto& entry : renamed) {
+    const auto& axes = entry.second;
+    if (std::ranges::all_of(axes, [&](const auto& axis) { return axis.second == axes[0].second; })) continue;
+    for (const auto& [declared, name] : axes) *declared = name;
+  }
+}
+
 /// Exporters make up names such as "s53", so each is shown on the first input that has it.
 std::string offer_names(const std::vector<ValueInfo>& inputs) {
   std::set<Dim> seen;
@@ -48,7 +70,7 @@ std::string offer_names(const std::vector<ValueInfo>& inputs) {
   for (const ValueInfo& input : inputs) {
     const size_t count = seen.size();
     for (const Dim& dim : input.shape.value_or(std::vector<Dim>())) {
-      if (std::holds_alternative<std::string>(dim) && dim != unnamed) seen.insert(dim);
+      if (is_name(dim)) seen.insert(dim);
     }
     if (seen.size() > count) shown.push_back(fmt::format("\"{}\" is {}", input.name, describe_type(input)));
   }
@@ -71,9 +93,10 @@ std::vector<std::string> outputs_to_compute(const Signature& signature, const Co
 }  // namespace
 
 ShapeBindings::ShapeBindings(const Source& source, const CompileOptions& options) {
-  for (const importer::DeclaredValue& input : source.signature().inputs) {
-    inputs_.push_back(as_declared(input));
-    for (const Dim& dim : inputs_.back().shape.value_or(std::vector<Dim>())) equate(unnamed, dim, input.name);
+  inputs_ = map_to_vector(source.signature().inputs, as_declared);
+  tell_names_apart(inputs_, options);
+  for (const ValueInfo& input : inputs_) {
+    for (const Dim& dim : input.shape.value_or(std::vector<Dim>())) equate(unnamed, dim, input.name);
   }
   for (const auto& [name, shape] : options.shapes) apply_shape(name, shape);
   for (const auto& [name, range] : options.dims) {

@@ -53,6 +53,20 @@ ValueId input_named(const Graph& graph, const std::string& name) {
   return *std::ranges::find(graph.inputs, name, [&](ValueId id) { return graph.values[id].name; });
 }
 
+/// The first run would take the state's length from that input, and so start with rows of zeros.
+void require_own_length(const Graph& graph, const State& state, size_t axis) {
+  const tir::Expr& length = state.shape[axis];
+  if (length.as_int() || simplify(state.next_shape[axis] - length * 2).as_int() != 0) return;
+  for (const ValueId id : graph.inputs) {
+    const Value& input = graph.values[id];
+    if (contains(map_to_vector(graph.states, &State::input), input.name) || !contains(input.shape, length))
+      continue;
+    fail(R"(state: "{}" grows along axis {}, but shares that dimension's name with input "{}"; )"
+         "give the two different names with shapes or --shape",
+         state.input, axis, input.name);
+  }
+}
+
 bool may_fail(const Node& node) {
   return node.as<Require>() || node.as<Measure>() ||
          std::ranges::any_of(node.origins, &Origin::checks_indices) ||
@@ -106,6 +120,7 @@ void require_states_fit(const Graph& graph) {
   const tir::Analyzer known;
   for (const State& state : graph.states) {
     for (size_t axis = 0; axis < state.shape.size(); ++axis) {
+      require_own_length(graph, state, axis);
       const tir::Interval taken = known.bounds(state.shape[axis]);
       const tir::Interval given = known.bounds(state.next_shape[axis]);
       if (given.min <= taken.max && taken.min <= given.max) continue;

@@ -144,6 +144,22 @@ def test_state_is_fed_whichever_values_are_returned(dims):
     assert_generates(model, compile_cache(dims=dims, outputs=["y"]).context(), empty_cache(), steps=(2, 1))
 
 
+@pytest.mark.parametrize("new", ["seq", "n"])
+def test_one_name_for_old_and_new_rows_can_be_told_apart(new):
+    model = parse("g (float[n] x, float[n] past) => (present) { present = Concat<axis = 0>(past, x) }")
+    with pytest.raises(heddle.Error, match='shares that dimension\'s name with input "x"'):
+        heddle.compile(model, state={"present": "past"}, dims={"n": (0, 9)})
+    context = heddle.compile(
+        model,
+        state={"present": "past"},
+        shapes={"x": (new,), "past": ("old",)},
+        dims={new: (1, 3), "old": (0, 9)},
+    ).context()
+    for x in ([1, 2], [3], [4, 5, 6]):
+        context.run({"x": np.float32(x)})
+    assert context.state()["past"].tolist() == [1, 2, 3, 4, 5, 6]
+
+
 def test_a_cache_that_outgrows_its_range_is_refused_and_kept():
     context = compile_cache().context()
     for _ in range(3):
