@@ -20,6 +20,8 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr size_t fewest_runs = 5;
 constexpr size_t most_runs = 10'000;
+/// Processes must all make equally many runs, so their own clocks cannot decide.
+constexpr size_t runs_of_each_process = 30;
 
 struct Measurements {
   std::string device;
@@ -39,13 +41,18 @@ double billions_per_second(int64_t count, double seconds) {
   return seconds > 0 ? static_cast<double>(count) / seconds / 1e9 : 0;
 }
 
-Measurements measure(Context& context, const Arrays& inputs, double seconds) {
+Measurements measure(const Module& module, Context& context, const Arrays& inputs, double seconds) {
   Measurements measured{
       .device = context.device(), .threads = context.threads(), .last_run = context.profile(inputs)};
   std::vector<std::vector<double>> samples(measured.last_run.size());
   const auto deadline = Clock::now() + Seconds(seconds);
   const auto& latencies = measured.latencies;
-  while (latencies.size() < fewest_runs || (latencies.size() < most_runs && Clock::now() < deadline)) {
+  const bool has_peers = context.device() != "emulator" && module.report().sharding.ranks > 1;
+  const auto is_enough = [&](size_t runs) {
+    if (has_peers) return runs == runs_of_each_process;
+    return runs >= fewest_runs && (runs == most_runs || Clock::now() >= deadline);
+  };
+  while (!is_enough(latencies.size())) {
     context.reset();  // Or state that grows would leave its range.
     const auto start = Clock::now();
     measured.last_run = context.profile(inputs);
@@ -101,13 +108,18 @@ void print_table(const Report& report, const Measurements& measured) {
 void bench(const Module& module, const Arrays& given, const RunOptions& run_options,
            const BenchOptions& options) {
   Context context = module.context(run_options);
+  const Arrays inputs = with_random_inputs(module, context, given);
   if (context.device() == "emulator") {
     if (!options.trace_path.empty()) throw UsageError("the emulator has no times to put in a trace");
-    const std::vector<KernelTime> run = context.profile(with_random_inputs(module, context, given));
+    const std::vector<KernelTime> run = context.profile(inputs);
+    if (const Report report = module.report(); report.target.starts_with("cpu")) {
+      throw UsageError(fmt::format("emulated CPU ranks have no counters; to time them, use `mpirun -np {}`",
+                                   report.sharding.ranks));
+    }
     print_counters(module.report(), run, options.json);
     return;
   }
-  const Measurements measured = measure(context, with_random_inputs(module, context, given), options.seconds);
+  const Measurements measured = measure(module, context, inputs, options.seconds);
   if (module.rank() != 0) return;
   const Report report = module.report();
   if (!options.trace_path.empty()) save_trace(options.trace_path, report, measured.last_run);

@@ -5,6 +5,8 @@
 #include <mutex>
 #include <set>
 
+#include "relay/sharding/annotations.h"
+#include "relay/sharding/sharding.h"
 #include "relay/state.h"
 #include "runtime/file.h"
 #include "support/containers.h"
@@ -88,10 +90,10 @@ Specializer::Specializer(Source source, ShapeBindings bindings, CompileOptions o
       outputs_(describe_outputs(source_, bindings_)),
       state_(describe_all(source_.signature().state, bindings_)) {
   set_state_apart();
-  for (const auto& [axis, size] : options_.sharding.mesh) partition_.ranks *= size;
-  partition_.mesh = join(
-      options_.sharding.mesh, [](const auto& axis) { return fmt::format("{}={}", axis.first, axis.second); },
-      ",");
+  if (relay::asks_for_sharding(options_.sharding)) {
+    const relay::sharding::Mesh mesh = relay::sharding::checked_mesh(options_.sharding);
+    partition_ = {.ranks = mesh.ranks(), .mesh = mesh.to_text()};
+  }
 }
 
 void Specializer::set_state_apart() {

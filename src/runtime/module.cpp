@@ -96,7 +96,8 @@ struct Module::State {
       if (name == requested) return place;
     }
     const int64_t ranks = programs->partition().ranks;
-    Place chosen{.device = runtime::resolve_device(requested, programs->target(), ranks > 1)};
+    const bool is_sharded = !programs->partition().mesh.empty();
+    Place chosen{.device = runtime::resolve_device(requested, programs->target(), is_sharded)};
     for (const auto& [name, place] : places) {
       if (place.device == chosen.device) chosen = place;
     }

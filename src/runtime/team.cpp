@@ -16,12 +16,36 @@ std::string describe_call(const Program& program, const Arrays& inputs) {
   return text;
 }
 
+/// False if the run met a size that its program has no room for, and the next program will.
+template <class Run>
+bool finishes(const ProgramSource& programs, const Run& run) {
+  try {
+    run();
+    return true;
+  } catch (const SizeOutOfRange& needed) {
+    if (!programs.make_room(needed)) throw;
+    return false;
+  }
+}
+
+/// Runs every rank in this process. The first executor has been prepared.
+void run_together(std::vector<Executor>& executors, const Executable& executable, const Arrays& inputs,
+                  std::vector<KernelTime>* times) {
+  if (!executable.program().partition) return executors[0].run(times);
+  run_ranks_as_threads(static_cast<int>(executors.size()), [&](Transport& transport) {
+    const int rank = transport.rank();
+    Arrays own_outputs;
+    if (rank > 0) executors[rank].prepare(executable, inputs, own_outputs, rank);
+    executors[rank].run(rank == 0 ? times : nullptr, &transport);
+  });
+}
+
 }  // namespace
 
 Team::Team(std::shared_ptr<const ProgramSource> programs, const MachineMaker& make_machine, bool is_emulated)
     : programs_(std::move(programs)) {
   const Partition& partition = programs_->partition();
-  if (partition.ranks > 1 && !is_emulated) mpi::require_ranks(partition.ranks, partition.mesh);
+  if (!partition.mesh.empty() && !is_emulated) mpi::require_ranks(partition.ranks, partition.mesh);
   for (int rank = 0; rank < (is_emulated ? partition.ranks : 1); ++rank)
     executors_.emplace_back(make_machine(rank));
   has_peers_ = partition.ranks > 1 && !is_emulated;
@@ -37,32 +61,21 @@ Arrays Team::run(const Arrays& given, Arrays outputs, std::vector<KernelTime>* t
     executable = &programs_->executable_for(*inputs);
     executors_[0].prepare(*executable, *inputs, outputs, has_peers_ ? mpi::launch().rank : 0);
   };
-  if (has_peers_) {
-    const auto prepare_and_describe = [&] {
+  const auto prepare_and_describe = [&] {
+    prepare();
+    return describe_call(executable->program(), *inputs);
+  };
+  for (bool is_done = false; !is_done;) {
+    if (has_peers_) {
+      // Every rank measures the same sizes, so all stop at one step, with no message under way.
+      mpi::run(prepare_and_describe, [&](Transport& transport) {
+        is_done = finishes(*programs_, [&] { executors_[0].run(times, &transport); });
+      });
+    } else {
       prepare();
-      return describe_call(executable->program(), *inputs);
-    };
-    mpi::run(prepare_and_describe, [&](Transport& transport) { executors_[0].run(times, &transport); });
-    return outputs;
-  }
-  prepare();
-  if (!executable->program().partition) {
-    while (true) {
-      try {
-        executors_[0].run(times);
-        return outputs;
-      } catch (const SizeOutOfRange& needed) {
-        if (!programs_->make_room(needed)) throw;
-      }
-      prepare();
+      is_done = finishes(*programs_, [&] { run_together(executors_, *executable, *inputs, times); });
     }
   }
-  run_ranks_as_threads(static_cast<int>(executors_.size()), [&](Transport& transport) {
-    const int rank = transport.rank();
-    Arrays own_outputs;
-    if (rank > 0) executors_[rank].prepare(*executable, *inputs, own_outputs, rank);
-    executors_[rank].run(rank == 0 ? times : nullptr, &transport);
-  });
   return outputs;
 }
 

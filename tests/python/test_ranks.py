@@ -1,10 +1,12 @@
 """Sharded modules under `mpirun`, above all when something goes wrong."""
 
+import json
 import subprocess
 import sys
 import textwrap
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -18,6 +20,9 @@ import numpy as np, heddle
 module = heddle.load("lookup.heddle")
 def look_up(*ids): return module.run({"ids": np.array(ids)})["rows"].tolist()
 """
+COUNT_UP = """g (float[3, 99] x) => (int64[?] y) <int64 zero = {0}, int64 one = {1}> {
+    total = ReduceMax<keepdims = 0>(x)  count = Cast<to = 7>(total)  up = Range(zero, count, one)  y = Neg(up)
+}"""
 
 
 def sharded_lookup(target="cpu"):
@@ -50,6 +55,9 @@ def test_refuses_a_wrong_number_of_processes():
     result = mpirun(3, BIN / "heddle-run", "lookup.heddle", "-i", "ids=good.npy")
     assert result.returncode != 0
     assert "but there are 3; start it with `mpirun -np 2`" in result.stderr
+    heddle.compile(parse(LOOKUP), mesh={"a": 1}).save("alone.heddle")
+    result = mpirun(2, BIN / "heddle-run", "alone.heddle", "-i", "ids=good.npy")
+    assert "but there are 2; start it with `mpirun -np 1`" in result.stderr
 
 
 def test_a_failure_on_one_rank_ends_the_job():
@@ -112,6 +120,37 @@ def test_no_rank_waits_for_one_that_has_exited():
     """)
     assert result.returncode != 0
     assert "rank 1 cannot run: it has exited" in result.stderr
+
+
+def test_ranks_make_room_together_for_a_size_that_depends_on_data():
+    onnx.save(parse(COUNT_UP), "count.onnx")
+    result = python_job("""
+        module = heddle.compile("count.onnx", mesh={"a": 2}, shardings={"x": '[{"a"}, {}]', "y": '[{"a"}]'})
+        for n in (1, 100, 7):
+            y = module.run({"x": np.full((3, 99), n, np.float32)})["y"]
+            assert y.tolist() == [-i for i in range(n)]
+    """)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_emulated_ranks_make_room_for_a_size_that_depends_on_data(ranks):
+    module = heddle.compile(
+        parse(COUNT_UP), mesh={"a": ranks}, shardings={"x": '[{"a"}, {}]', "y": '[{"a"}]'}
+    )
+    for n in (1, 100, 7):
+        outputs = module.run({"x": np.full((3, 99), n, np.float32)}, device="emulator")
+        assert_array_equal(outputs["y"], -np.arange(n))
+    assert "measure" in module.source("relay"), "the size must be measured, not fixed by the inputs"
+
+
+def test_ranks_under_a_benchmark_make_equally_many_runs():
+    result = mpirun(2, BIN / "heddle", "bench", "lookup.heddle", "-i", "ids=good.npy", "--json")
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["runs"] == 30
+    assert (
+        "use `mpirun -np 2`" in call("heddle bench lookup.heddle -i ids=good.npy --device emulator", 2).stderr
+    )
 
 
 def test_the_runtime_starts_without_mpi():

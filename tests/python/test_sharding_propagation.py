@@ -80,6 +80,15 @@ def test_refuses_a_bad_annotation(function, options, message):
         function(parse(AFFINE), **{"mesh": MESH} | options)
 
 
+@pytest.mark.parametrize(
+    ("mesh", "message"), [({}, "needs a mesh"), ({"a": 0}, "has size 0"), ({"b": 2}, 'unknown axis "a"')]
+)
+def test_open_shapes_do_not_put_off_the_check_of_a_mesh(mesh, message):
+    model = parse("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    with pytest.raises(heddle.Error, match=message):
+        heddle.compile(model, mesh=mesh, shardings={"x": '[{"a"}]'})
+
+
 def test_flags_and_a_file_annotate_alike(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(parse(AFFINE), "m.onnx")

@@ -68,6 +68,12 @@ std::vector<ValueId> find_group(const Graph& graph, const Names& names,
 
 }  // namespace
 
+Mesh checked_mesh(const ShardingOptions& options) {
+  Mesh mesh(options);
+  for (const auto& [pattern, text] : options.shardings) parse_annotation(pattern, text, mesh);
+  return mesh;
+}
+
 Annotations find_annotations(const Graph& graph, const Mesh& mesh, const ShardingOptions& options) {
   const Names names(graph);
   auto globs_first = options.shardings;

@@ -11,6 +11,9 @@ struct Annotations {
   std::vector<std::vector<ValueId>> groups;
 };
 
+/// The mesh, once all that needs no graph has been checked.
+Mesh checked_mesh(const ShardingOptions& options);
+
 /// Where several patterns match a value, its own name wins, and otherwise the last one.
 Annotations find_annotations(const Graph& graph, const Mesh& mesh, const ShardingOptions& options);
 

@@ -111,6 +111,10 @@ class Partitioner {
 
 }  // namespace
 
+bool asks_for_sharding(const ShardingOptions& options) {
+  return !options.mesh.empty() || !options.shardings.empty() || !options.groups.empty();
+}
+
 std::map<std::string, std::string> propagate_shardings(const Graph& graph, const ShardingOptions& options) {
   const Propagation propagation = propagate(graph, options);
   std::map<std::string, std::string> shardings;
@@ -120,7 +124,7 @@ std::map<std::string, std::string> propagate_shardings(const Graph& graph, const
 }
 
 void partition(Graph& graph, const ShardingOptions& options) {
-  if (options.mesh.empty() && options.shardings.empty() && options.groups.empty()) return;
+  if (!asks_for_sharding(options)) return;
   const Propagation propagation = propagate(graph, options);
   const int ranks = propagation.mesh.ranks();
   graph.partition = {ranks, tir::make_dim("mesh_rank", {0, ranks - 1}), propagation.mesh.to_text(),

@@ -5,6 +5,8 @@
 
 namespace heddle::relay {
 
+bool asks_for_sharding(const ShardingOptions& options);
+
 /// By value name, its axes once the annotations have been propagated: `[{"a"}, {}]`.
 std::map<std::string, std::string> propagate_shardings(const Graph& graph, const ShardingOptions& options);
 

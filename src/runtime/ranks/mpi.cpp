@@ -220,9 +220,10 @@ const Launch& launch() {
 void require_ranks(int64_t ranks, const std::string& mesh) {
   if (launch().ranks == ranks) return;
   fail(
-      "the module is sharded for {0} processes (mesh {1}), but there {2}; start it with `mpirun -np {0}`, or "
+      "the module is sharded for {0} {3} (mesh {1}), but there {2}; start it with `mpirun -np {0}`, or "
       "use the device \"emulator\" to run every rank in one process",
-      ranks, mesh, launch().ranks == 1 ? "is 1" : fmt::format("are {}", launch().ranks));
+      ranks, mesh, launch().ranks == 1 ? "is 1" : fmt::format("are {}", launch().ranks),
+      ranks == 1 ? "process" : "processes");
 }
 
 void run(const std::function<std::string()>& prepare, const std::function<void(Transport&)>& work) {
