@@ -12,7 +12,7 @@ def _lifetime(position: int, buffer: Iterable[int]) -> list[int]:
     numbers = as_list(what, buffer)
     if len(numbers) != 3:
         raise Error(f"{what} must be (start, end, size), not {len(numbers)} numbers")
-    return [as_integer(f"each number of {what}", number) for number in numbers]
+    return [as_integer(f"a number of {what}", number) for number in numbers]
 
 
 def plan_memory(

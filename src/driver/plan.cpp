@@ -200,7 +200,7 @@ class Planner {
         node.definition
             ? kernels.distinct[kernels.of_node.at(&node)].layout_of(node.definition->inputs[input].name())
             : tir::Layout();
-    const bool is_window = compiled_.windows.contains(value.constant->data());
+    const bool is_window = compiled_.windows.contains({value.constant->data(), value.constant->bytes()});
     const Location location = weights_.use(value, layout);
     const size_t bytes = program_.weights[on_rank(program_, location, 0).position].bytes();
     operands_.try_emplace(location, Operand{value.name, static_cast<int64_t>(bytes), is_window});

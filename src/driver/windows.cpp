@@ -264,7 +264,7 @@ class Cutter {
     entry->second = add_constant(graph_, whole.name, slice(*whole.constant));
     relay::Value& part = graph_.values[entry->second];
     part.shards = map_to_vector(whole.shards, slice);
-    if (is_large(constant)) windows_.insert(part.constant->data());
+    if (is_large(constant)) windows_.emplace(part.constant->data(), part.constant->bytes());
     return entry->second;
   }
 

@@ -8,8 +8,9 @@
 
 namespace heddle::driver {
 
-/// The contents of the constants that are windows.
-using Windows = std::set<const void*>;
+/// The contents of the constants that are windows: where they start, and their bytes. The first window of a
+/// constant may start where the whole does.
+using Windows = std::set<std::pair<const void*, size_t>>;
 
 /// Tries sizes of window, and none at all, until `build` throws no `LimitError`. The limit decides only their
 /// order, so the error that asks for the least gives a limit that works, and the least that does.

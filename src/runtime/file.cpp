@@ -70,7 +70,7 @@ Descriptor open_to_read(const fs::path& path) {
 Descriptor open_scratch_file() {
   const char* folder = std::getenv("TMPDIR");
   // Unlike /tmp, this is seldom kept in memory.
-  std::string name = fs::path(folder != nullptr ? folder : "/var/tmp") / "heddle-XXXXXX";
+  std::string name = fs::path(folder != nullptr && *folder != '\0' ? folder : "/var/tmp") / "heddle-XXXXXX";
   const int number = mkostemp(name.data(), O_CLOEXEC);
   if (number < 0)
     fail("cannot make the scratch file \"{}\": {}; TMPDIR names its folder", name, last_system_error());

@@ -133,6 +133,21 @@ def test_windows_serve_any_operator_with_an_axis_to_cut(graph, weights):
     assert_same([module.run(inputs)["y"]], run_onnxruntime(model, inputs))
 
 
+def test_a_weight_that_one_node_reads_whole_is_no_window_there():
+    model = with_weights(
+        """g (float[128] x, int64[128] labels) => (float[128] y, float loss) {
+            a = MatMul(w, x) y = MatMul(v, a) loss = NegativeLogLikelihoodLoss(w, labels)
+        }""",
+        w=(128, 128),
+        v=(128, 128),
+    )
+    module = heddle.compile(model, memory_limit=80_000)
+    memory = module.report()["memory"]
+    assert max(window["bytes"] for window in memory["windows"]) < 128 * 128 * 4 <= memory["arena_bytes"]
+    inputs = {"x": random(128), "labels": np.arange(128) * 5 % 128}
+    assert_same(list(module.run(inputs).values()), run_onnxruntime(model, inputs))
+
+
 def test_evicts_values_that_are_needed_much_later():
     assert run_limited(*CASES["evictions"])["evicted_bytes"] > 0
 
