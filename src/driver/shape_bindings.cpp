@@ -26,6 +26,12 @@ ValueInfo as_declared(const importer::DeclaredValue& declared) {
   return value;
 }
 
+std::vector<Dim> without_sizes(std::vector<Dim> shape) {
+  std::ranges::replace_if(
+      shape, [](const Dim& dim) { return std::holds_alternative<int64_t>(dim); }, unnamed);
+  return shape;
+}
+
 void require_sound(const DimRange& range, const std::string& option, int64_t least = 0) {
   if (range.min < least) fail("{}: a size is never negative", option);
   if (range.min > range.max) fail("{}: the least size comes first", option);
@@ -98,8 +104,20 @@ ShapeBindings::ShapeBindings(const Source& source, const CompileOptions& options
   for (const ValueInfo& input : inputs_) {
     for (const Dim& dim : input.shape.value_or(std::vector<Dim>())) equate(unnamed, dim, input.name);
   }
-  for (const auto& [name, shape] : options.shapes) apply_shape(name, shape);
+  // With none of the caller's sizes, to tell which names the model itself fixes.
+  ShapeBindings renamed = *this;
+  for (const auto& [name, shape] : options.shapes) {
+    apply_shape(name, shape);
+    renamed.apply_shape(name, without_sizes(shape));
+  }
   for (const auto& [name, range] : options.dims) {
+    const Dim meaning = renamed.resolve(name);
+    if (const auto* size = std::get_if<int64_t>(&meaning); size != nullptr && range.min != range.max) {
+      fail(
+          "dimension \"{}\" cannot be {}..{}: the model fixes it at {}; export the model with that axis "
+          "dynamic",
+          name, range.min, range.max, *size);
+    }
     if (meanings_.contains(name) || !source.model.may_name_a_size(name)) {
       apply_dim(name, range);
       continue;

@@ -68,6 +68,13 @@ def test_bad_ranges_are_refused(options, message):
         heddle.compile(parse(OPEN_SUM), **options)
 
 
+@pytest.mark.parametrize("name", ["n", "rows"])
+def test_a_range_cannot_open_a_size_that_the_model_fixes(name):
+    model = parse("g (float[2, 3] a, float[rows, 3] b) => (float[] y) { y = Concat<axis = 0>(a, b) }")
+    with pytest.raises(heddle.Error, match=f'"{name}" cannot be 1..8: the model fixes it at 2'):
+        heddle.compile(model, shapes={"a": ("n", 3), "b": ("n", 3)}, dims={name: (1, 8)})
+
+
 def test_a_range_stays_symbolic_while_another_dimension_is_open(tmp_path):
     model = parse(OPEN_SUM)
     module = heddle.compile(model, dims={"rows": (1, 9)}, dump_dir=tmp_path / "dumps")
