@@ -14,6 +14,10 @@ Expr step_count(const Expr& start, const Expr& limit, const Expr& step) {
     const Expr steps = (cast(DType::f64, limit) - cast(DType::f64, start)) / cast(DType::f64, step);
     return max(cast(DType::i64, ceil(steps)), 0);
   }
+  if (int64_t span = 0;
+      start.as_int() && limit.as_int() &&
+      (__builtin_sub_overflow(start.int_value(), limit.int_value(), &span) || span == INT64_MIN))
+    fail("the distance from {} to {} does not fit 64 bits", start.int_value(), limit.int_value());
   return simplify(
       max(-floor_div(cast(DType::i64, start) - cast(DType::i64, limit), cast(DType::i64, step)), 0));
 }

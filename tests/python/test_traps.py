@@ -315,6 +315,12 @@ def test_shape_arithmetic_rounds_as_running_does(step, size):
     )
 
 
+@pytest.mark.parametrize("limit", [0, 2**63 - 1])
+def test_a_range_too_wide_to_count_is_not_empty(limit):
+    with pytest.raises(heddle.Error, match="does not fit 64 bits"):
+        Case("Range", -(2**63), limit, 1).run()
+
+
 # Integer remainder.
 
 
@@ -408,6 +414,19 @@ def test_a_large_mean_costs_a_norm_no_accuracy(op, operands, attributes):
 def test_small_results_keep_their_digits(op, exact):
     x = -(10 ** between(-6, 1.5, 99))
     np.testing.assert_allclose(Case(op, x).run()[0], exact(np.float64(x)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("function", ["Exp", "Cosh"])
+@pytest.mark.parametrize("shape", [(2, 3), (1, 2, 3)])
+def test_a_spelled_out_log_softmax_keeps_the_digits_of_a_confident_prediction(function, shape):
+    model = parse(f"""g (float{list(shape)} x) => (float[] y) <int64[1] axes = {{-1}}> {{
+        peak = ReduceMax(x, axes)  gaps = Sub(x, peak)  terms = {function}(gaps)
+        total = ReduceSum(terms, axes)  y = Log(total)
+    }}""")
+    x = np.float32([[20, 0, 1], [3, -14, -15]]).reshape(shape)
+    terms = getattr(np, function.lower())(np.float64(x - x.max(-1, keepdims=True)))
+    expected = np.log(terms.sum(-1, keepdims=True))
+    np.testing.assert_allclose(heddle.compile(model).run({"x": x})["y"], expected, rtol=1e-5)
 
 
 # Every type.
