@@ -167,6 +167,7 @@ constexpr Row rows[] = {
     {"GatherND/f32", "GatherND(f32[7,7,5], i64[13,2]{0,7})"},
     {"ScatterElements/f32", "ScatterElements<axis=1, reduction='add'>(f32[7,13], i64[7,9]{0,13}, f32[7,9])"},
     {"ScatterND/f32", "ScatterND<reduction='max'>(f32[13,7], i64[9,1]{0,13}, f32[9,7])"},
+    {"ScatterND/rows/{add,mean}", "ScatterND<reduction='$1'>(f32[61,37], i64[99,1]{0,61}, f32[99,37])"},
     {"ScatterElements/many/{none,add,mul,max,mean}",
      "ScatterElements<axis=1, reduction='$1'>(f32[7,149], i64[7,99]{0,149}, f32[7,99])"},
     {"TensorScatter/f32", "TensorScatter(f32[2,3,11,5], f32[2,3,2,5], i64[2]{0,9})"},

@@ -27,8 +27,9 @@ void Procedure::set(const Expr& element, const Expr& value) {
   func_.body.emplace_back(tir::Store{{{element, cast(element->dtype, value)}}});
 }
 
-void Procedure::update(const Expr& element, tir::AtomicOp op, const Expr& value) {
-  func_.body.emplace_back(tir::Atomic{.target = element, .value = value, .op = op});
+void Procedure::update(const Expr& element, tir::AtomicOp op, const Expr& value,
+                       const std::optional<Expr>& before) {
+  func_.body.emplace_back(tir::Atomic{.target = element, .value = value, .op = op, .result = before});
 }
 
 void Procedure::parallel(const Shape& extents, const std::function<void(const Indices&)>& iteration) {
@@ -46,6 +47,11 @@ void Procedure::repeat(const Expr& count, const std::function<void(const Expr&)>
   tir::For loop{.var = tir::make_var(names_.fresh("k")), .extent = count};
   loop.body = statements_of([&] { iteration(loop.var); });
   func_.body.emplace_back(std::move(loop));
+}
+
+void Procedure::vectorize(int64_t lanes, const std::function<void(const Expr&)>& iteration) {
+  repeat(lanes, iteration);
+  func_.body.back().as<tir::For>()->kind = tir::LoopKind::vectorized;
 }
 
 void Procedure::when(const Expr& condition, const std::function<void()>& action) {

@@ -29,12 +29,15 @@ class Procedure {
 
   /// `value` is cast to the type of the element.
   void set(const Expr& element, const Expr& value);
-  /// For an element that other iterations may update meanwhile.
-  void update(const Expr& element, tir::AtomicOp op, const Expr& value);
+  /// For an element that other iterations may update meanwhile. `before` is set to what it held.
+  void update(const Expr& element, tir::AtomicOp op, const Expr& value,
+              const std::optional<Expr>& before = std::nullopt);
 
   void parallel(const Shape& extents, const std::function<void(const Indices&)>& iteration);
   /// `count` may depend on data, and is evaluated once.
   void repeat(const Expr& count, const std::function<void(const Expr&)>& iteration);
+  /// Independent iterations, which run as one vector if each is one `set`, inside one `when` at most.
+  void vectorize(int64_t lanes, const std::function<void(const Expr&)>& iteration);
   void when(const Expr& condition, const std::function<void()>& action);
   /// A parallel nest that sets every element.
   void fill(const Tensor& tensor, const std::function<Expr(const Indices&)>& element);

@@ -12,6 +12,7 @@
 #include "topi/gather.h"
 #include "topi/movement.h"
 #include "topi/procedure.h"
+#include "topi/scan.h"
 #include "topi/sort.h"
 
 namespace heddle::topi {
@@ -20,6 +21,10 @@ namespace {
 /// Up to this much work, each place searches all the updates for its own. That is index math, so it fuses and
 /// can take part in shape arithmetic.
 constexpr int64_t most_comparisons = 1 << 16;
+/// From this many elements in a slice, it pays to group the updates by place rather than add each atomically.
+constexpr int64_t least_grouped_slice = 8;
+/// How many elements of a place one iteration then sums.
+constexpr int64_t summed_lanes = 16;
 
 /// Updates of a tensor's slices, whose leading axes count as one list of places. A tensor of updates is
 /// [updates, slice...], and one of what the places receive [places, slice...].
@@ -99,6 +104,8 @@ class Scatter {
                                          combiner.identity[0]);
                          }));
     }
+    if (merge == Merge::add && tir::upper_bound(element_count(without(shape, 0))) >= least_grouped_slice)
+      return sums_by_group(values);
     Procedure p("receive");
     const Tensor merged = p.result("merged", values.dtype(), shape);
     const auto place_for = [&](const Indices& i) { return merged(replaced(i, 0, target(i[0]))); };
@@ -115,6 +122,58 @@ class Scatter {
       p.parallel(values.shape(), [&](const Indices& i) { p.update(place_for(i), op, values(i)); });
     }
     return p.emit(graph_)[0];
+  }
+
+  /// The updates' numbers, in an order where those of each place lie together.
+  struct Groups {
+    Tensor numbers;
+    Tensor starts;
+    Tensor sizes;
+  };
+
+  /// A counting sort, with one atomic operation for each update.
+  Groups group_by_place() const {
+    Procedure count("count");
+    const Tensor sizes = count.result("sizes", DType::i64, {place_count_});
+    const Tensor turns = count.result("turns", DType::i64, {count_});
+    count.fill(sizes, [](const Indices&) { return Expr(0); });
+    count.parallel({count_}, [&](const Indices& k) {
+      count.update(sizes(target(k[0])), tir::AtomicOp::add, 1, turns(k));
+    });
+    const std::vector<Tensor> counted = count.emit(graph_);
+    const Tensor starts = graph_.emit("starts", cumulative_sum(graph_, counted[0], 0, {.exclusive = true}));
+
+    Procedure group("group");
+    const Tensor numbers = group.result("numbers", DType::i64, {count_});
+    group.parallel({count_}, [&](const Indices& k) {
+      group.set(numbers(checked_index(starts(target(k[0])) + counted[1](k), count_)), k[0]);
+    });
+    return {group.emit(graph_)[0], starts, counted[0]};
+  }
+
+  Tensor sums_by_group(const Tensor& values) const {
+    const Groups groups = group_by_place();
+    const Shape slice = without(values.shape(), 0);
+    const Expr width = simplify(element_count(slice));
+    const Tensor rows = slice.size() == 1 ? values : reshape(values, {count_, width});
+    Procedure p("receive");
+    const Tensor sums = p.result("sums", values.dtype(), {place_count_, width});
+    p.parallel({place_count_, ceil_div(width, summed_lanes)}, [&](const Indices& i) {
+      const Expr& place = i[0];
+      const auto set_sums = [&](const UnaryFunction& of_column) {
+        p.vectorize(summed_lanes, [&](const Expr& lane) {
+          const Expr column = i[1] * summed_lanes + lane;
+          p.when(column < width, [&] { p.set(sums(place, column), of_column(column)); });
+        });
+      };
+      set_sums([](const Expr&) { return Expr(0); });
+      p.repeat(groups.sizes(place), [&](const Expr& turn) {
+        const Expr listed_at = checked_index(groups.starts(place) + turn, count_);
+        const Expr number = checked_index(groups.numbers(listed_at), count_);
+        set_sums([&](const Expr& column) { return sums(place, column) + rows(number, column); });
+      });
+    });
+    return reshape(p.emit(graph_)[0], inserted(slice, 0, place_count_));
   }
 
   Expr target(const Expr& number) const { return checked_index(targets_(number), place_count_); }

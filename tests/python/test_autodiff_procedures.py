@@ -27,12 +27,14 @@ def test_a_determinant_has_a_derivative_at_any_rank(target):
 
 
 @TARGETS
-@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max"])
-def test_a_large_scatter_with_repeated_indices(reduction, target):
-    graph = parse(f"""f (double[101, 3] x, int64[300, 1] k, double[300, 3] u) => (double[101, 3] y) {{
+@pytest.mark.parametrize(
+    ("reduction", "width"), [("none", 3), ("add", 3), ("add", 9), ("mul", 3), ("max", 3)]
+)
+def test_a_large_scatter_with_repeated_indices(reduction, width, target):
+    graph = parse(f"""f (double[101, {width}] x, int64[300, 1] k, double[300, {width}] u) => (double[] y) {{
         y = ScatterND<reduction = "{reduction}">(x, k, u)
     }}""")
-    inputs = {"x": random.standard_normal((101, 3)), "u": random.standard_normal((300, 3))}
+    inputs = {"x": random.standard_normal((101, width)), "u": random.standard_normal((300, width))}
     inputs["u"][0] = 0
     inputs["k"] = random.integers(90, size=(300, 1))
     check_derivatives(heddle.from_onnx(graph), inputs, target=target, device=device_for(target))

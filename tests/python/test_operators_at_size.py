@@ -52,6 +52,9 @@ RANGED = {
     "ScatterElements": lambda n: Case(
         "ScatterElements", real(n, 3), whole(0, n, n, 3), real(n, 3), reduction="max"
     ),
+    "ScatterND": lambda n: Case(
+        "ScatterND", real(n, 2, 9), whole(-n, n, n, 1), real(n, 2, 9), reduction="add"
+    ),
     "Det": lambda n: Case("Det", real(n, 3, 3)),
     "LogCumSumExp": lambda n: Case("LogCumSumExp", real(n), opset=29, expect=REFERENCE),
 }
