@@ -13,22 +13,29 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 import heddle
 
-__all__ = ["HeddleBackend", "PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+__all__ = [
+    "HeddleBackend",
+    "PreparedModel",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
 
 
 class PreparedModel(BackendRep):
     """A compiled model, whose inputs and outputs go by position as well as by name."""
 
-    def __init__(self, module: heddle.Module, graph: onnx.GraphProto, device: str) -> None:
+    def __init__(self, module: heddle.Module, outputs: Sequence[str], device: str) -> None:
         self.module = module
         self._device = device
-        weights = {weight.name for weight in graph.initializer}
-        self._inputs = [value.name for value in graph.input if value.name not in weights]
-        self._outputs = [value.name for value in graph.output]
+        self._inputs = [value.name for value in module.inputs]
+        self._outputs = outputs
         self._result_type = namedtupledict("Outputs", self._outputs)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Takes a dict, a list in the order of the model's inputs, or the only input. `kwargs` go to `Module.run`."""
+        """Takes a dict, a list in the model's order, or the only input. `kwargs` go to `Module.run`."""
         if not isinstance(inputs, Mapping):
             listed = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(listed) != len(self._inputs):
@@ -50,7 +57,7 @@ class HeddleBackend(Backend):
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
-        """Whether Heddle has the model's opset, operators and types. `prepare` may still refuse an attribute."""
+        """Whether Heddle has the model's opset, operators and types. `prepare` may refuse more."""
         try:
             heddle.from_onnx(model)
         except heddle.Error:
@@ -63,7 +70,12 @@ class HeddleBackend(Backend):
         if kind not in ("cpu", "cuda"):
             raise heddle.Error(f'the device must be "CPU", "CUDA" or "CUDA:<number>", not "{device}"')
         module = heddle.compile(model, **{"target": kind, **kwargs})
-        return PreparedModel(module, model.graph, device.lower() if kind == "cuda" and number else "auto")
+        outputs = [value.name for value in module.outputs]
+        # A module returns each output once, however often the model lists it.
+        listed = [value.name for value in model.graph.output] if isinstance(model, onnx.ModelProto) else []
+        if not kwargs.get("outputs") and set(listed) == set(outputs):
+            outputs = listed
+        return PreparedModel(module, outputs, device.lower() if kind == "cuda" and number else "auto")
 
     @classmethod
     def run_node(
@@ -98,7 +110,8 @@ class HeddleBackend(Backend):
     def supports_device(cls, device: str) -> bool:
         kind, _, number = device.lower().partition(":")
         return kind == "cpu" or (
-            kind == "cuda" and any(found.is_available and found.name == f"cuda:{number or 0}" for found in heddle.devices())
+            kind == "cuda"
+            and any(found.is_available and found.name == f"cuda:{number or 0}" for found in heddle.devices())
         )
 
 

@@ -23,6 +23,15 @@ def test_inputs_and_outputs_go_by_position_or_name(x, y):
         prepared.run([x, x])
 
 
+def test_results_follow_the_model_or_the_outputs_asked_for(tmp_path):
+    model = parse("g (float[2] x) => (float[2] y, float[2] y) { inner = Neg(x)  y = Relu(inner) }")
+    x = np.float32([1, -2])
+    np.testing.assert_array_equal(onnx_backend.run_model(model, x), [[0, 2], [0, 2]])
+    onnx.save(model, tmp_path / "m.onnx")
+    for source in (model, tmp_path / "m.onnx"):
+        np.testing.assert_array_equal(onnx_backend.run_model(source, x, outputs=["inner", "y"]), [-x, [0, 2]])
+
+
 def test_a_node_runs_at_the_given_opset():
     node, x = onnx.helper.make_node("Softmax", ["x"], ["y"]), np.zeros((2, 3, 4), np.float32)
     assert onnx_backend.run_node(node, [x])[0].max() == pytest.approx(1 / 4)
