@@ -109,6 +109,7 @@ Tensor fourier_transform(Emitter& graph, const Tensor& x, int axis, const Fourie
 
 Tensor frames(const Tensor& signal, int64_t length, int64_t step, const OptionalTensor& window) {
   require_rank(signal, 3);
+  require_float(signal);
   require_same_dtype({signal, window.value_or(signal)});
   if (window) require_shape(*window, {length});
   const Shape& in = signal.shape();
@@ -116,8 +117,8 @@ Tensor frames(const Tensor& signal, int64_t length, int64_t step, const Optional
     fail("cannot take frames of {} samples every {}: {}", length, step, describe(signal));
   const Shape shape = {in[0], simplify(floor_div(in[1] - length, step) + 1), length, in[2]};
   return compute("frames", shape, [&](const Indices& i) {
-    const Expr sample = signal(i[0], i[1] * step + i[2], i[3]);
-    return window ? sample * (*window)(i[2]) : sample;
+    const Expr sample = cast(DType::f64, signal(i[0], i[1] * step + i[2], i[3]));
+    return window ? sample * cast(DType::f64, (*window)(i[2])) : sample;
   });
 }
 

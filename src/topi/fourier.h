@@ -15,7 +15,8 @@ struct Fourier {
 /// Cooley and Tukey's algorithm in f64, with a matrix product for each factor of the length.
 Tensor fourier_transform(Emitter& graph, const Tensor& x, int axis, const Fourier& options);
 
-/// From [batch, samples, parts] to [batch, frames, length, parts], each frame multiplied by the window.
+/// From [batch, samples, parts] to [batch, frames, length, parts], each frame multiplied by the window, in
+/// f64.
 Tensor frames(const Tensor& signal, int64_t length, int64_t step, const OptionalTensor& window);
 
 /// The sum of `coefficients[k] * cos(2 pi k i / period)`: Hann's window, Hamming's or Blackman's.

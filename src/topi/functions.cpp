@@ -56,7 +56,11 @@ Expr floored_remainder(const Expr& a, const Expr& b) {
 
 Expr power(const Expr& base, const Expr& exponent) {
   const DType working = is_float(base->dtype) ? working_dtype(base->dtype) : DType::f64;
-  return cast(base->dtype, float_power(cast(working, base), cast(working, exponent)));
+  const Expr result = float_power(cast(working, base), cast(working, exponent));
+  if (is_float(base->dtype)) return cast(base->dtype, result);
+  // A GPU's pow may fall just short of a whole number, which the cast would turn into the one before.
+  const Expr nearest = apply(Op::round, {result});
+  return cast(base->dtype, select(abs(result - nearest) <= abs(result) * 0x1p-50, nearest, result));
 }
 
 Expr relu(const Expr& x) { return max(x, 0); }

@@ -107,17 +107,20 @@ SHAPE_AND_SEVEN = "v0 = Shape(x) seven = Constant<value_int = 7>()"
         (nested_branches(65), "subgraphs are nested more than 64 deep"),
         (nested_functions(65, calls=1), "functions are nested more than 64 deep"),
         (nested_functions(40, calls=2), "expand to more than 1000000 nodes"),
-        (
-            chain("(float[n] x) => (y)", SHAPE_AND_SEVEN, SQUARES, 99, "y = ConstantOfShape({a})"),
-            "a formula of more than 1000 terms",
-        ),
     ],
-    ids=["rank", "elements", "bytes", "subgraphs", "functions", "nodes", "formula"],
+    ids=["rank", "elements", "bytes", "subgraphs", "functions", "nodes"],
 )
 def test_what_is_over_a_limit_is_refused(model, message):
     with pytest.raises(heddle.Error, match=re.escape(message)):
         str(heddle.from_onnx(model))
         heddle.compile(model)
+
+
+def test_a_size_whose_formula_doubles_at_each_node_is_measured_instead():
+    model = chain("(float[n] x) => (y)", SHAPE_AND_SEVEN, SQUARES, 99, "y = ConstantOfShape({a})")
+    module = heddle.compile(model, dims={"n": (1, 9)})
+    for n in (2, 3, 7):
+        assert module.run({"x": np.zeros(n, np.float32)})["y"].shape == (pow(n, 2**99, 7),)
 
 
 ROWS, COLUMNS = 2**16 + 3, 2**15 + 1

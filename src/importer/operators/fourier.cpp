@@ -1,6 +1,7 @@
 #include "topi/fourier.h"
 
 #include "importer/operators.h"
+#include "topi/elementwise.h"
 
 namespace heddle::importer {
 namespace {
@@ -27,8 +28,8 @@ Results stft(Call& call) {
   const Expr own_length = window ? element_count(window->shape()) : signal.shape()[1];
   const int64_t length = (call.has_input(3) ? call.scalar(3) : own_length).int_value();
   const Tensor frames = call.emit("frames", topi::frames(signal, length, call.scalar(1).int_value(), window));
-  return topi::fourier_transform(call, frames, 2,
-                                 {.length = length, .one_sided = call.flag("onesided", true)});
+  const topi::Fourier options{.length = length, .one_sided = call.flag("onesided", true)};
+  return topi::cast(signal.dtype(), topi::fourier_transform(call, frames, 2, options));
 }
 
 Tensor cosine_window(Call& call, const Floats& coefficients) {
