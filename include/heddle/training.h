@@ -16,8 +16,8 @@ namespace heddle {
 struct TrainOptions {
   /// The output to lower, a single number. It may be left out if only one output is such a number.
   std::string loss;
-  /// Names or globs of the weights to train. The default, and what globs choose from, is all that the loss
-  /// depends on, except for scalars and batch-norm statistics.
+  /// Names or globs of the weights to train. The default, and what globs choose from, is the float weights
+  /// that the loss depends on, less scalars, masks, statistics, class weights and rotary tables.
   std::vector<std::string> wrt;
   /// Keeps only some forward values for the reverse sweep, and computes the others again.
   bool recompute = false;

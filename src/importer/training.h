@@ -7,8 +7,9 @@
 /// What a model says about training, and the same model for inference. None of it needs shapes.
 namespace heddle::importer {
 
-/// The float weights that the outputs depend on, other than scalars, the statistics of batch norms, and what
-/// an operator reads at compile time.
+/// The float weights that the outputs depend on, other than scalars, masks that hold an infinity, and
+/// operands that are settings: what is read at compile time, batch-norm statistics, class weights, rotary
+/// tables.
 std::set<std::string> find_trainable_weights(const Model& model);
 /// The weights that batch norms in training mode update.
 std::set<std::string> find_running_statistics(const Model& model);

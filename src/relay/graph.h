@@ -55,7 +55,7 @@ struct Measure {
   tir::Var dim;
 };
 
-/// Fails the run unless a condition on symbolic extents holds. It has no input and no result.
+/// Fails the run unless a condition on symbolic extents holds. Its inputs, if any, are state to keep alive.
 struct Require {
   tir::Expr condition;
   std::string message;

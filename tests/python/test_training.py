@@ -418,3 +418,20 @@ def test_the_tutorial_learns_as_a_backward_pass_written_by_hand_does():
         reference.descend(matrices | vectors)
     np.testing.assert_allclose(tutorial["curves"]["Heddle"], losses, atol=1e-3)
     assert np.mean(losses[-20:]) < losses[0] / 5
+
+
+@pytest.mark.parametrize("bad", ["ids", "labels"])
+def test_a_step_that_fails_changes_nothing(bad):
+    text = """g (int64[3] ids, int64[3] labels) => (double loss) {
+        rows = Gather(table, ids)
+        logits = MatMul(rows, w)
+        loss = SoftmaxCrossEntropyLoss(logits, labels)
+    }"""
+    context = start(heddle.train(model_with(text, draw(0, table=(5, 4), w=(4, 3))), Adam(0.1)))
+    batch = {"ids": np.array([4, 0, 4]), "labels": np.array([2, 1, 0])}
+    context.run(batch)
+    before = context.state()
+    with pytest.raises(heddle.Error, match="9"):
+        context.run(batch | {bad: np.array([0, 1, 9])})
+    for name, array in context.state().items():
+        np.testing.assert_array_equal(array, before[name])

@@ -135,10 +135,11 @@ void Accesses::collect(const Body& body, StmtSite& site, size_t branch_depth) {
 /// A barrier may be skipped, for all that the loops outside `branch_depth` know.
 void Accesses::collect_inside(const Stmt& stmt, StmtSite& site, size_t branch_depth) {
   if (stmt.as<Barrier>() != nullptr) {
-    for (size_t i = site.loops.size(); i-- > branch_depth && meets_at_barriers(site.loops[i]->kind);)
-      ++site.phases[i];
-    for (size_t i = site.loops.size(); i-- > 0 && site.loops[i]->kind != LoopKind::blocks;)
-      site.stretches[i] = earlier_stretch_.emplace_back(earlier_stretch_.size());
+    for (size_t end = site.loops.size(); end > branch_depth && meets_at_barriers(site.loops[end - 1]->kind);
+         --end)
+      ++site.phases[end - 1];
+    for (size_t end = site.loops.size(); end > 0 && site.loops[end - 1]->kind != LoopKind::blocks; --end)
+      site.stretches[end - 1] = earlier_stretch_.emplace_back(earlier_stretch_.size());
   } else if (const auto* allocate = stmt.as<Allocate>()) {
     uses_[allocate->buffer].allocation_depth = site.loops.size();
     collect(allocate->body, site, branch_depth);
