@@ -18,7 +18,8 @@ std::vector<memory::Lifetime> checked_lifetimes(const std::vector<BufferLifetime
   for (const auto& [start, end, size] : buffers) {
     if (end < start) fail("buffer {} ends at {}, before it starts at {}", lifetimes.size(), end, start);
     if (size < 0) fail("buffer {} has a negative size, {}", lifetimes.size(), size);
-    if ((bytes_left -= size) < 0) fail("the sizes of the buffers add up to more than 2^62");
+    bytes_left -= size;
+    if (bytes_left < 0) fail("the sizes of the buffers add up to more than 2^62");
     lifetimes.push_back({start, end, size});
   }
   return lifetimes;

@@ -46,7 +46,7 @@ std::optional<std::vector<int64_t>> Squeezer::squeeze(int64_t height, const Effo
 
 /// Piles the items up in that order, and notes where each comes to rest.
 template <class Iterator>
-void Squeezer::measure(Iterator begin, Iterator end, int64_t Item::* space) {
+void Squeezer::measure(const Iterator& begin, const Iterator& end, int64_t Item::* space) {
   std::ranges::fill(skyline_, 0);
   std::for_each(begin, end, [&](size_t index) {
     Item& item = items_[index];

@@ -37,7 +37,7 @@ class Squeezer {
   };
 
   template <class Iterator>
-  void measure(Iterator begin, Iterator end, int64_t Item::* space);
+  void measure(const Iterator& begin, const Iterator& end, int64_t Item::* space);
   bool eject_one_over(int64_t height);
   int64_t cheapest_offset(const Item& item, int64_t height);
   void insert_heaviest(int64_t height);

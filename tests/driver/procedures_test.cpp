@@ -132,7 +132,6 @@ TEST_P(Procedures, BarriersOrderTheThreadsOfABlock) {
 
 TEST_P(Procedures, EveryAtomicWorksUnderContention) {
   for (const std::string_view type : {"i32", "i64", "f32", "f64"}) {
-    std::string clears;
     std::string updates;
     const std::array operations{"add", "min", "max", "and", "or", "xor"};
     const std::array orders{"relaxed", "acquire", "release", "acq_rel", "seq_cst"};

@@ -185,7 +185,7 @@ class Solver {
       const Expr* atom = dividend.single_atom();
       const auto axis = atom != nullptr ? std::ranges::find(open_, *atom, &Axis::var) : open_.end();
       if (axis == open_.end() || !proves(base > 0)) continue;
-      const Axis whole = *axis;
+      const Axis whole = *axis;  // NOLINT(performance-unnecessary-copy-initialization): open_ changes.
       const Expr lead = simplify(floor_mod(dividend.constant, base));
       const Expr end = whole.extent + lead;
       const Var high = new_repeat(
