@@ -14,9 +14,13 @@ def table() -> str:
     """One line for each `<family>_operators` function that lists rows."""
     lines = ["| Family | Operators |", "|---|---|"]
     for source in sorted((ROOT / "src" / "importer" / "operators").glob("*.cpp")):
-        for family, rows in re.findall(r"^Operators (\w+)_operators\(\) \{(.*?)^\}", source.read_text(), re.M | re.S):
+        for family, rows in re.findall(
+            r"^Operators (\w+)_operators\(\) \{(.*?)^\}", source.read_text(), re.M | re.S
+        ):
             names = ", ".join(f"`{name}`" for name in sorted(re.findall(r'\{"([A-Z]\w*)",', rows)))
-            lines.append(f"| [{family.replace('_', ' ').capitalize()}](../{source.relative_to(ROOT)}) | {names} |")
+            lines.append(
+                f"| [{family.replace('_', ' ').capitalize()}](../{source.relative_to(ROOT)}) | {names} |"
+            )
     return "\n".join(lines) + "\n"
 
 

@@ -58,9 +58,9 @@ for name, shape in WEIGHTS.items():
     )
 inputs = {"x": random.standard_normal((2, 16, 64), np.float32)}
 
-# 2. A mesh names the devices: here two halves of the batch, each on two halves of the model. A sharding lists,
-# for each dimension of a value, the axes that cut it. As in Megatron-LM, the first product of each half of the
-# block is cut by columns and the second by rows, so that nothing is exchanged between them.
+# 2. A mesh names the devices: here two halves of the batch, each on two halves of the model. A sharding
+# lists, for each dimension of a value, the axes that cut it. As in Megatron-LM, the first product of each
+# half of the block is cut by columns and the second by rows, so that nothing is exchanged between them.
 mesh = {"data": 2, "model": 2}
 shardings = {
     "x": '[{"data"}, {}, {}]',

@@ -28,8 +28,12 @@ Tensor scale_and_shift(const Tensor& x, const Tensor& scale, const OptionalTenso
   return bias ? product + cast(x.dtype(), *bias) : product;
 }
 
-Tensor scale_and_shift_channels(DType dtype, const Tensor& x, const Tensor& scale, const Tensor& bias, int axis = 1) { return compute("affine", x.shape(), [&](const Indices& i) {
-    const auto channel = [&](const Tensor& vector) { return cast(x.dtype(), channel_load(vector, x, axis, i)); };
+Tensor scale_and_shift_channels(DType dtype, const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                int axis = 1) {
+  return compute("affine", x.shape(), [&](const Indices& i) {
+    const auto channel = [&](const Tensor& vector) {
+      return cast(x.dtype(), channel_load(vector, x, axis, i));
+    };
     return cast(dtype, x(i) * channel(scale) + channel(bias));
   });
 }
@@ -60,8 +64,8 @@ Tensor log_sum_exp_of_gaps(const Tensor& gaps, const Ints& axes) {
   const Tensor peaks = map("peak", gaps, [](const Expr& gap) { return cast(gap->dtype, eq(gap, 0)); });
   const Tensor others = map("exp", gaps, [](const Expr& gap) { return select(eq(gap, 0), 0, exp(gap)); });
   return map("log", sum(peaks, axes, Dims::keep), sum(others, axes, Dims::keep),
-          [](const Expr& count, const Expr& rest) { return apply(tir::Op::log1p, {count - 1 + rest}); });
-  }
+             [](const Expr& count, const Expr& rest) { return apply(tir::Op::log1p, {count - 1 + rest}); });
+}
 
 Tensor log_softmax(const Tensor& x, const Ints& axes) {
   const Tensor shifted = below_peak(x, axes);
@@ -129,10 +133,12 @@ Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, cons
                   const Tensor& variance, double epsilon, int64_t feature_axis) {
   const int axis = resolve_axis(feature_axis, x);
   for (const Tensor& operand : {x, scale, bias, mean, variance}) require_float(operand);
-  require_shape(scale, {x.shape()[axis]}); const Tensor centred = compute("centre", x.shape(), [&](const Indices& i) {
+  require_shape(scale, {x.shape()[axis]});
+  const Tensor centred = compute("centre", x.shape(), [&](const Indices& i) {
     return widen(x(i)) - cast(working_dtype(x.dtype()), channel_load(mean, x, axis, i));
   });
-  return scale_and_shift_channels(x.dtype(), centred, batch_norm_factor(scale, variance, epsilon), bias, axis);
+  return scale_and_shift_channels(x.dtype(), centred, batch_norm_factor(scale, variance, epsilon), bias,
+                                  axis);
 }
 
 Tensor lp_normalize(const Tensor& x, int64_t axis, int64_t p) {

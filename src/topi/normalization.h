@@ -32,7 +32,8 @@ Tensor rms_norm(const Tensor& x, const Tensor& scale, int64_t first_axis, double
 /// In these, `x` is [batch, channels, spatial...] and the other operands have one element for each channel.
 Tensor instance_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, double epsilon);
 Tensor group_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, int64_t groups, double epsilon);
-Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, const Tensor& mean, const Tensor& variance, double epsilon, int64_t feature_axis = 1);
+Tensor batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, const Tensor& mean,
+                  const Tensor& variance, double epsilon, int64_t feature_axis = 1);
 /// What `batch_norm` multiplies each channel by, in the working type.
 Tensor batch_norm_factor(const Tensor& scale, const Tensor& variance, double epsilon);
 

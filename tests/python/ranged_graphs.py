@@ -65,7 +65,9 @@ class RangedGraph(RandomGraph):
 
     def runs(self):
         for run in range(RUNS):
-            corners = {name: tuple(slice(sizes_of(n)[run]) for n in self.shapes[name]) for name in self.inputs}
+            corners = {
+                name: tuple(slice(sizes_of(n)[run]) for n in self.shapes[name]) for name in self.inputs
+            }
             yield {name: np.array(x[corners[name]]) for name, x in self.inputs.items()}
 
     def ranged(self, size):
