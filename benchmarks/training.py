@@ -138,15 +138,21 @@ def compare(name: str, batch: int, threads: int, rounds: int) -> bool:
     return wide_error <= TOLERANCE and error <= max(TOLERANCE, 3 * own_error)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+def set_up(description: str | None, default_models: list[str]) -> argparse.Namespace:
+    """Reads the command line, and readies PyTorch for it."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=default_models)
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side; 0 times nothing")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(arguments.threads)
+    return arguments
+
+
+def main() -> int:
+    arguments = set_up(__doc__, list(MODELS))
     print(f"float32, batch {arguments.batch}, {arguments.threads} threads\n")
     print("| model         | weights | compile s |   error | Heddle ms | PyTorch ms | speed |")
     print("|:--------------|--------:|----------:|--------:|----------:|-----------:|------:|")

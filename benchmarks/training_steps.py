@@ -1,10 +1,7 @@
 """Prints the arena and time of a whole training step, with and without recomputation, beside PyTorch's."""
 
-import argparse
 import functools
-import os
 import sys
-import warnings
 
 import numpy as np
 import torch
@@ -12,7 +9,7 @@ import torch
 import heddle
 from models import CACHE
 from timing import time_in_turns
-from training import MODELS, TOLERANCE, exported
+from training import MODELS, TOLERANCE, exported, set_up
 from zoo import Specimen
 
 STEPS, RATE, MOMENTUM = 3, 1e-4, 0.9
@@ -65,14 +62,7 @@ def compare(name: str, batch: int, threads: int, rounds: int) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=["resnet18", "minilm"])
-    parser.add_argument("--batch", type=int, default=8)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each side; 0 times nothing")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(arguments.threads)
+    arguments = set_up(__doc__, ["resnet18", "minilm"])
     print(f"float32, SGD with momentum, batch {arguments.batch}, {arguments.threads} threads\n")
     print("| model         | recompute | arena MiB | loss error | Heddle ms | PyTorch ms |")
     print("|:--------------|:----------|----------:|-----------:|----------:|-----------:|")

@@ -13,6 +13,7 @@
 #include "support/dtype.h"
 #include "support/error.h"
 #include "support/lfs.h"
+#include "support/system_error.h"
 
 namespace heddle::importer {
 namespace {
@@ -21,8 +22,6 @@ namespace fs = std::filesystem;
 
 /// Smaller tensors are read instead, since a process may hold only so many mappings.
 constexpr int64_t least_mapped_bytes = 256 << 10;
-
-std::string last_error() { return std::generic_category().message(errno); }
 
 fs::path without_links(const fs::path& path) {
   std::error_code error;
@@ -78,7 +77,8 @@ Array read_range(const InputFile& file, int64_t offset, DType dtype, const std::
   Array array(dtype, shape);
   for (std::span rest(static_cast<char*>(array.data()), array.bytes()); !rest.empty();) {
     const ssize_t count = pread(file.descriptor(), rest.data(), rest.size(), offset);
-    if (count <= 0) fail("cannot read external data: {}", count == 0 ? "the file shrank" : last_error());
+    if (count <= 0)
+      fail("cannot read external data: {}", count == 0 ? "the file shrank" : last_system_error());
     rest = rest.subspan(count);
     offset += count;
   }
@@ -90,7 +90,7 @@ Array map_range(const InputFile& file, int64_t offset, int64_t bytes, DType dtyp
   const int64_t slack = offset % sysconf(_SC_PAGESIZE);
   const size_t length = slack + bytes;
   void* start = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.descriptor(), offset - slack);
-  if (start == MAP_FAILED) fail("cannot map external data: {}", last_error());
+  if (start == MAP_FAILED) fail("cannot map external data: {}", last_system_error());
   const std::shared_ptr<void> mapping(start, [length](void* address) { munmap(address, length); });
   return {dtype, shape, static_cast<char*>(start) + slack, mapping};
 }
@@ -98,7 +98,7 @@ Array map_range(const InputFile& file, int64_t offset, int64_t bytes, DType dtyp
 }  // namespace
 
 InputFile::InputFile(const fs::path& path, int descriptor) : descriptor_(descriptor) {
-  if (descriptor_ < 0) fail("cannot open \"{}\": {}", path.string(), last_error());
+  if (descriptor_ < 0) fail("cannot open \"{}\": {}", path.string(), last_system_error());
 }
 
 // Once the other constructor has returned, a failure closes the file.

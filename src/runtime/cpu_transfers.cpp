@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "support/error.h"
+#include "support/system_error.h"
 
 namespace heddle::runtime {
 

@@ -11,6 +11,7 @@
 
 #include "support/error.h"
 #include "support/lfs.h"
+#include "support/system_error.h"
 
 namespace heddle::runtime {
 namespace {
@@ -33,8 +34,6 @@ fs::path temporary_beside(const fs::path& path) {
 }
 
 }  // namespace
-
-std::string last_system_error() { return std::generic_category().message(errno); }
 
 Descriptor::~Descriptor() {
   if (is_open()) close(number_);

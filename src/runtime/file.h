@@ -14,9 +14,6 @@ inline std::string_view bytes_of(const Array& array) {
   return {static_cast<const char*>(array.data()), array.bytes()};
 }
 
-/// What `errno` says, in words.
-std::string last_system_error();
-
 /// Owns a file descriptor. A negative one stands for none.
 class Descriptor {
  public:

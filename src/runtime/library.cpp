@@ -7,6 +7,7 @@
 #include "runtime/cpu_features.h"
 #include "runtime/file.h"
 #include "support/error.h"
+#include "support/system_error.h"
 
 namespace heddle::runtime {
 namespace {

@@ -38,11 +38,6 @@ Tensor shifted(const Tensor& x, int axis, const Expr& first) {
   });
 }
 
-Tensor reversed(const Tensor& x, int axis) {
-  return compute("reverse", x.shape(),
-                 [&](const Indices& i) { return x(replaced(i, axis, x.shape()[axis] - 1 - i[axis])); });
-}
-
 /// The axis has at most `longest` elements.
 Tensor inclusive_scan(Emitter& graph, const Tensor& x, int axis, int64_t longest,
                       const tir::Combiner& combiner) {
@@ -77,6 +72,11 @@ Tuple log_add_exp(const Tuple& a, const Tuple& b) {
 }
 
 }  // namespace
+
+Tensor reversed(const Tensor& x, int axis) {
+  return compute("reverse", x.shape(),
+                 [&](const Indices& i) { return x(replaced(i, axis, x.shape()[axis] - 1 - i[axis])); });
+}
 
 Tensor cumulative_sum(Emitter& graph, const Tensor& x, int64_t axis, Scan scan) {
   return cumulative(graph, x, axis, scan, tir::sum_of(working_dtype(x.dtype())));

@@ -11,6 +11,9 @@ struct Scan {
   bool reverse = false;
 };
 
+/// Last element first, which is how a scan runs backwards.
+Tensor reversed(const Tensor& x, int axis);
+
 Tensor cumulative_sum(Emitter& graph, const Tensor& x, int64_t axis, Scan scan = {});
 Tensor cumulative_product(Emitter& graph, const Tensor& x, int64_t axis, Scan scan = {});
 Tensor cumulative_log_sum_exp(Emitter& graph, const Tensor& x, int64_t axis);

@@ -10,6 +10,7 @@
 #include "topi/corners.h"
 #include "topi/creation.h"
 #include "topi/functions.h"
+#include "topi/scan.h"
 
 namespace heddle::importer {
 namespace {
@@ -89,11 +90,6 @@ Results loop(Call& call) {
   return call.results(results.carried);
 }
 
-Tensor reversed(const Tensor& x, int axis) {
-  return compute("reverse", x.shape(),
-                 [&](const Indices& i) { return x(topi::replaced(i, axis, x.shape()[axis] - 1 - i[axis])); });
-}
-
 /// The extent that all the tensors have along their axes.
 Expr common_extent(const Tensors& tensors, const Ints& axes) {
   const Expr& extent = tensors[0].shape()[topi::resolve_axis(axes[0], tensors[0])];
@@ -158,7 +154,7 @@ class Scan {
         map_to_vector(last.carried, [](const Operand& state) { return tensor_in(state, "a state"); });
     for (size_t k = 0; k < last.rows.size(); ++k) {
       Tensor rows = stacked(call_, last.rows[k], output_axes_[k]);
-      if (output_directions_[k] != 0) rows = reversed(rows, topi::resolve_axis(output_axes_[k], rows));
+      if (output_directions_[k] != 0) rows = topi::reversed(rows, topi::resolve_axis(output_axes_[k], rows));
       results.push_back(length ? topi::padded_to(rows, topi::replaced(rows.shape(), 0, extent)) : rows);
     }
     return results;

@@ -165,7 +165,6 @@ bool privatize(Func& func, const Buffer& buffer) {
       element_count(buffer.shape()).as_int() == 1 && uses[0].overwrites && uses[0].loops == outer;
   const auto may_pass_values = [&](const For* loop) {
     if (is_thread_loop(*loop) && has_barrier(*loop)) return true;
-
     return !is_scalar_variable && (!is_concurrent(*loop) || has_ordered_atomic(loop->body));
   };
   outer.erase(std::ranges::find_if(outer, may_pass_values), outer.end());
