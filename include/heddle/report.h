@@ -78,6 +78,9 @@ struct KernelCounters {
   std::map<int, int64_t> accesses_by_width;  ///< Threads' global loads and stores, by their size in bytes.
   int64_t bank_conflicts = 0;                ///< Extra passes that accesses to shared memory needed.
   int64_t instructions = 0;                  ///< Counted once for each warp that executes one.
+  int64_t matrix_instructions = 0;           ///< Those among them that multiply matrices.
+  int64_t shared_bytes_read = 0;             ///< Summed over threads.
+  int64_t shared_bytes_written = 0;
 };
 
 /// One copy between slow memory and the arena.

@@ -28,6 +28,7 @@ struct Target {
   int warp_size = 32;
   int max_threads = 1024;  ///< In a block.
   int64_t shared_bytes = 48 << 10;
+  bool has_async_copies = false;  ///< From global to shared memory, without passing through registers.
 
   bool is_gpu() const { return backend != Backend::cpu; }
   int vector_lanes(DType dtype) const { return vector_bytes / static_cast<int>(size_of(dtype)); }

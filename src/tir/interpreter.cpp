@@ -129,6 +129,9 @@ class Interpreter {
   }
 
   void operator()(const Prefetch& /*hint*/) {}
+  // A copy finishes at once here. The emulator checks that it is awaited.
+  void operator()(const Commit& /*commit*/) {}
+  void operator()(const Await& /*await*/) {}
   /// Loops are split at their barriers beforehand.
   void operator()(const Barrier& /*barrier*/) {}
 

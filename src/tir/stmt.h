@@ -33,6 +33,9 @@ struct For {
   LoopKind kind = LoopKind::serial;
   bool partitioned = false;  ///< Iterations that no boundary condition touches get their own, simpler body.
   Body body;
+  /// With more than one, the windows of shared memory that an iteration fills from the inputs are filled
+  /// `stages - 1` iterations ahead. The meaning is the same.
+  int stages = 1;
 };
 
 /// `target` is written like a load.
@@ -44,6 +47,9 @@ struct Assignment {
 /// Evaluates every value, then writes every target.
 struct Store {
   std::vector<Assignment> assignments;
+  /// A copy into shared memory that runs in the background. Its target is not to be touched until it has been
+  /// committed and awaited.
+  bool is_async = false;
 };
 
 /// How a reduction merges two tuples. It must be associative and commutative, since schedules reorder it.
@@ -100,6 +106,15 @@ struct Allocate {
 /// Waits for every thread of the GPU block, and makes what they wrote visible.
 struct Barrier {};
 
+/// Makes one group of the asynchronous copies that the thread has begun since the last group. It may be
+/// empty.
+struct Commit {};
+
+/// Waits until only the thread's latest `in_flight` groups of copies may be unfinished.
+struct Await {
+  int in_flight = 0;
+};
+
 enum class AtomicOp : uint8_t { add, min, max, bit_and, bit_or, bit_xor, exchange };
 
 /// What else an atomic operation orders, as in C++.
@@ -120,7 +135,7 @@ struct Prefetch {
   Expr element;
 };
 
-struct Stmt : std::variant<For, Block, Store, If, Allocate, Prefetch, Barrier, Atomic> {
+struct Stmt : std::variant<For, Block, Store, If, Allocate, Prefetch, Barrier, Commit, Await, Atomic> {
   using variant::variant;
 
   template <class T>

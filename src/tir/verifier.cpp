@@ -54,6 +54,8 @@ class Verifier {
 
   void operator()(const Store& store) { check(store.assignments); }
   void operator()(const Prefetch& prefetch) { check_access(prefetch.element); }
+  void operator()(const Commit& /*commit*/) {}
+  void operator()(const Await& /*await*/) {}
 
   void operator()(const Barrier& /*barrier*/) {}
   void operator()(const Atomic& atomic) {

@@ -190,6 +190,12 @@ class KernelWriter {
 
   void write_statement(const Block& /*block*/) { fail("a function must be lowered before code generation"); }
   void write_statement(const Prefetch& /*hint*/) {}
+  void write_statement(const Commit& /*commit*/) {
+    line(R"(asm volatile("cp.async.commit_group;" ::: "memory");)");
+  }
+  void write_statement(const Await& await) {
+    line(R"(asm volatile("cp.async.wait_group {};" ::: "memory");)", await.in_flight);
+  }
   void write_statement(const Barrier& /*barrier*/) { line("__syncthreads();"); }
 
   void write_statement(const For& loop) {
