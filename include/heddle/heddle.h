@@ -38,6 +38,8 @@ struct CompileOptions {
   /// False reads each streamed weight just before its kernel, to show what prefetching gains.
   bool prefetch = true;
   ShardingOptions sharding;
+  /// False neither reads nor fills the compile cache.
+  bool cache = true;
 };
 
 /// "128MiB", "1.5GB" or "4096", as a number of bytes.

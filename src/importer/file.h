@@ -11,6 +11,7 @@ inline constexpr int oldest_opset = 7;
 inline constexpr int newest_opset = 29;
 
 struct FileGraph;
+struct Operator;
 using Subgraph = std::shared_ptr<const FileGraph>;
 
 /// In a function's body: stands for an attribute of the call.
@@ -33,6 +34,7 @@ struct FileNode {
   std::vector<std::string> outputs;  ///< Likewise.
   FileAttributes attributes;
   std::string module;  ///< The path that PyTorch records, if any: "encoder.layer.0.output".
+  std::shared_ptr<const Operator> registered;  ///< The user's own operator for `op`, if there is one.
 };
 
 struct FileGraph {

@@ -10,6 +10,7 @@ namespace heddle::relay {
 
 using ValueId = int;
 class Graph;
+struct OwnSchedule;
 
 /// A tensor in the graph: an input, a constant, or the result of exactly one node.
 struct Value {
@@ -76,6 +77,8 @@ struct Node {
   std::vector<Origin> origins;  ///< Several, once nodes are merged.
   Action action;
   std::vector<Graph> regions;  ///< They see symbolic extents from outside, but no values.
+  /// Of a user's operator that comes with a schedule.
+  std::shared_ptr<const OwnSchedule> own_schedule;
 
   template <class T>
   const T* as() const {
