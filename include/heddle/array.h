@@ -16,20 +16,32 @@ enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16,
 std::string_view name_of(DType dtype);
 size_t size_of(DType dtype);
 
-/// A dense row-major array in host memory. Copies share their elements.
+/// Where an array's elements are.
+struct Device {
+  enum class Kind : uint8_t { cpu, cuda, rocm, emulator };
+  bool operator==(const Device&) const = default;
+
+  Kind kind = Kind::cpu;
+  int index = 0;
+};
+
+/// A dense row-major array, in host memory unless it says otherwise. Copies share their elements.
 class Array {
  public:
   Array() = default;
   /// Allocates elements, aligned for any vector width, and leaves them unset.
   Array(DType dtype, std::vector<int64_t> shape);
   /// Views `data`, which `owner` keeps alive. With no owner, the caller keeps it alive.
-  Array(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner = nullptr);
+  Array(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner = nullptr,
+        Device device = {});
 
   DType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t size() const { return size_; }
   size_t bytes() const { return static_cast<size_t>(size_) * size_of(dtype_); }
   void* data() const { return data_.get(); }
+  Device device() const { return device_; }
+  bool is_on_host() const { return device_.kind == Device::Kind::cpu; }
 
   /// The elements as `T`, which must have the size of the element type.
   template <class T>
@@ -48,6 +60,7 @@ class Array {
   std::vector<int64_t> shape_ = {0};
   int64_t size_ = 0;
   std::shared_ptr<void> data_;
+  Device device_;
 };
 
 }  // namespace heddle

@@ -17,6 +17,9 @@ namespace driver {
 struct Source;
 }
 
+/// What a float32 model's matrix products may multiply. They always accumulate in float32.
+enum class Precision : uint8_t { f32, tf32, f16, bf16 };
+
 struct CompileOptions {
   /// "cpu" is this machine, and "cpu:x86-64-v3" is any CPU that LLVM knows by that name. GPUs are
   /// "cuda:sm_90", "nvptx:sm_90", "rocm:gfx942" and their relatives; with no architecture, the card is asked.
@@ -38,6 +41,10 @@ struct CompileOptions {
   /// False reads each streamed weight just before its kernel, to show what prefetching gains.
   bool prefetch = true;
   ShardingOptions sharding;
+  /// If not empty, replaces `target`: the module has a variant for each, and runs the best that fits.
+  std::vector<std::string> targets;
+  /// Inputs and outputs keep their types.
+  Precision precision = Precision::f32;
   /// False neither reads nor fills the compile cache.
   bool cache = true;
 };

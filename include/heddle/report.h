@@ -65,6 +65,8 @@ struct Report {
   MemoryReport memory;
   std::vector<CollectiveReport> collectives;
   ShardingReport sharding;
+  std::vector<std::string> variants;  ///< The target of each. The rest describes the one for `target`.
+  std::string precision = "f32";
 };
 
 std::string to_json(const Report& report);

@@ -40,7 +40,8 @@ runtime::Program program_for(const tir::Func& func, const Target& target) {
         .args = args,
         .blocks = sizes(call.blocks),
         .threads = call.threads,
-        .dims = map_to_vector(call.dims, [&](const tir::Var& dim) { return sizes.index_of(dim); })});
+        .dims = map_to_vector(call.dims, [&](const tir::Var& dim) { return sizes.index_of(dim); }),
+        .shared_bytes = call.shared_bytes});
   }
   return program;
 }

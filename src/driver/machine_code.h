@@ -15,6 +15,7 @@ struct CallSequence {
     tir::Expr blocks = 0;
     int64_t threads = 0;
     std::vector<tir::Var> dims;
+    int64_t shared_bytes = 0;  ///< Dynamic shared memory, which the launch asks for.
   };
   std::vector<tir::Var> dims;  ///< The function's.
   std::vector<Call> calls;

@@ -247,6 +247,7 @@ class Planner {
                                   [&](const tir::Var& dim) { return sizes_.index_of(dim); });
       launch.blocks = sizes_(substitute(call.blocks, own_dims));
       launch.threads = call.threads;
+      launch.shared_bytes = call.shared_bytes;
       launch.flops = &call == &sequence.calls.back() ? topi::count_flops(*node.definition) : 0;
       launch.bytes = 0;
       for (const std::string& name : call.buffers) launch.bytes += bytes.at(name);

@@ -100,12 +100,12 @@ class EmulatedDriver final : public runtime::gpu::Driver {
     return add(kernels_, LoadedKernel{code, look_up(codes_, code, "code")->decode(name)});
   }
 
-  void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, std::span<const Address> args,
-              Stream stream) override {
+  void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
+              std::span<const Address> args, Stream stream) override {
     std::vector<ParameterValue> parameters;
     for (const Address address : args) parameters.push_back(pointer_parameter(address));
     enqueue(stream, [=, this] {
-      const LaunchShape shape{.grid = {blocks, 1, 1}, .block = {threads, 1, 1}};
+      const LaunchShape shape{.grid = {blocks, 1, 1}, .block = {threads, 1, 1}, .shared_bytes = shared_bytes};
       const Kernel& decoded = look_up(kernels_, kernel, "a kernel").kernel;
       queue_of(stream).counters.push_back(run(decoded, shape, parameters, memory_));
     });

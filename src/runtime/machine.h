@@ -20,6 +20,7 @@ class Machine {
 
   /// Whether its memory is the host's, so that a caller's arrays are used where they are.
   virtual bool is_host() const = 0;
+  virtual Device device() const { return {}; }
   virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
 
   virtual void upload(void* to, const void* from_host, size_t bytes) = 0;

@@ -51,6 +51,7 @@ struct Launch {
   int64_t threads = 0;
   std::vector<int64_t> dims;         ///< Which of the program's dimensions the kernel takes.
   std::vector<std::string> modules;  ///< The paths that PyTorch records for `nodes`.
+  int64_t shared_bytes = 0;          ///< On a GPU: the dynamic shared memory of each block.
 };
 
 struct Copy {
@@ -156,6 +157,7 @@ struct Program {
   std::vector<std::vector<int64_t>>
       shards;  ///< For each sharded weight, its index in `weights` on each rank.
   std::optional<Streaming> streaming;
+  std::string precision = "f32";  ///< For the report.
 };
 
 /// The buffers that a step reads or writes.

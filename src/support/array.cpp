@@ -39,14 +39,16 @@ Array::Array(DType dtype, std::vector<int64_t> shape)
   data_ = std::shared_ptr<void>(memory, std::free);
 }
 
-Array::Array(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner)
+Array::Array(DType dtype, std::vector<int64_t> shape, void* data, std::shared_ptr<const void> owner,
+             Device device)
     : dtype_(dtype),
       shape_(std::move(shape)),
       size_(count_elements(dtype_, shape_)),
-      data_(std::move(owner), data) {}
+      data_(std::move(owner), data),
+      device_(device) {}
 
 Array Array::reshaped(std::vector<int64_t> shape) const {
-  Array result(dtype_, std::move(shape), data(), data_);
+  Array result(dtype_, std::move(shape), data(), data_, device_);
   if (result.size() != size_) {
     fail("cannot view {} as {}", describe_type(dtype_, shape_), describe_type(dtype_, result.shape()));
   }

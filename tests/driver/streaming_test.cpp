@@ -48,9 +48,9 @@ class Forgetful final : public Driver {
   KernelHandle find_kernel(CodeHandle code, const std::string& name) override {
     return inner_->find_kernel(code, name);
   }
-  void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, std::span<const Address> args,
-              Stream stream) override {
-    inner_->launch(kernel, blocks, threads, args, stream);
+  void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
+              std::span<const Address> args, Stream stream) override {
+    inner_->launch(kernel, blocks, threads, shared_bytes, args, stream);
   }
   void synchronize(Stream stream) override { inner_->synchronize(stream); }
   Event create_event() override { return inner_->create_event(); }
@@ -60,6 +60,7 @@ class Forgetful final : public Driver {
   void release(CodeHandle code) noexcept override { inner_->release(code); }
   void release(Stream stream) noexcept override { inner_->release(stream); }
   void release(Event event) noexcept override { inner_->release(event); }
+  void release(runtime::gpu::Recording recording) noexcept override { inner_->release(recording); }
 
  private:
   std::shared_ptr<Driver> inner_;

@@ -37,7 +37,7 @@ class Device {
   }
 
   void increment(Address address, Stream stream) {
-    driver->launch(kernel, 1, 1, std::array{address}, stream);
+    driver->launch(kernel, 1, 1, /*shared_bytes=*/0, std::array{address}, stream);
   }
 
   int read(Stream stream) {

@@ -77,16 +77,20 @@ class CardDriver final : public Driver {
     return create<KernelHandle>(api().find_kernel, code, name.c_str());
   }
 
-  void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, std::span<const Address> args,
-              Stream stream) override {
+  void allow_shared_bytes(KernelHandle kernel, uint32_t bytes) override {
+    const Current current(*selector_);
+    vendor_->allow_shared_bytes(card_, kernel, bytes);
+  }
+
+  void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
+              std::span<const Address> args, Stream stream) override {
     // The arguments go as one buffer, which is the only way that every release of HIP documents.
     size_t bytes = args.size_bytes();
     std::array<void*, 5> options{std::bit_cast<void*>(option_argument_buffer),
                                  const_cast<Address*>(args.data()),
                                  std::bit_cast<void*>(option_argument_bytes), &bytes,
                                  std::bit_cast<void*>(vendor_->end_of_launch_options())};
-    call(api().launch, kernel, blocks, 1, 1, threads, 1, 1, /*shared_bytes=*/0, stream, nullptr,
-         options.data());
+    call(api().launch, kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, nullptr, options.data());
   }
 
   Stream create_stream() override { return create<Stream>(api().create_stream, non_blocking_stream); }
@@ -103,6 +107,7 @@ class CardDriver final : public Driver {
   void release(Address memory) noexcept override { destroy(api().free, memory); }
   void release(CodeHandle code) noexcept override { destroy(api().unload, code); }
   void release(Stream stream) noexcept override { destroy(api().destroy_stream, stream); }
+  void release(Recording /*recording*/) noexcept override {}
   void release(Event event) noexcept override { destroy(api().destroy_event, event); }
 
  private:

@@ -10,6 +10,7 @@ enum class CudaContext : uintptr_t {};
 
 constexpr int compute_capability_major = 75;  // Of CUdevice_attribute.
 constexpr int compute_capability_minor = 76;
+constexpr int most_dynamic_shared_bytes = 8;  // Of CUfunction_attribute.
 constexpr int unsupported_ptx_version = 222;  // Of CUresult.
 
 /// "sm_90a" is 9, 0 and "a".
@@ -68,6 +69,14 @@ class Cuda final : public Vendor {
     return loaded;
   }
 
+  void allow_shared_bytes(const Card& card, KernelHandle kernel, uint32_t bytes) const override {
+    const int status =
+        set_kernel_attribute_.address(kernel, most_dynamic_shared_bytes, static_cast<int>(bytes));
+    if (status == 0) return;
+    fail("the {} cannot give a kernel {} bytes of shared memory ({}); compile for its own architecture, {}",
+         card.name, bytes, describe_error(status), card.architecture);
+  }
+
   uintptr_t end_of_launch_options() const override { return 0; }
 
  private:
@@ -101,6 +110,7 @@ class Cuda final : public Vendor {
     bind(error_name_, "cuGetErrorName");
     bind(error_text_, "cuGetErrorString");
     bind(attribute_, "cuDeviceGetAttribute");
+    bind(set_kernel_attribute_, "cuFuncSetAttribute");
     bind(retain_context_, "cuDevicePrimaryCtxRetain");
     bind(release_context_, "cuDevicePrimaryCtxRelease_v2");
     bind(push_context_, "cuCtxPushCurrent_v2");
@@ -151,6 +161,7 @@ class Cuda final : public Vendor {
   Function<int, const char**> error_name_;
   Function<int, const char**> error_text_;
   Function<int*, int, int> attribute_;
+  Function<KernelHandle, int, int> set_kernel_attribute_;
   Function<CudaContext*, int> retain_context_;
   Function<int> release_context_;
   Function<CudaContext> push_context_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@ enum class CodeHandle : uintptr_t {};
 enum class KernelHandle : uintptr_t {};
 enum class Stream : uintptr_t {};
 enum class Event : uintptr_t {};
+enum class Recording : uintptr_t {};
 
 /// One open device. Any thread may call any function, though a stream has one caller at a time.
 ///
@@ -33,6 +35,9 @@ enum class Event : uintptr_t {};
 class Driver {
  public:
   virtual ~Driver() = default;
+
+  /// How arrays in its memory are marked.
+  virtual Device device() const { return {Device::Kind::emulator}; }
 
   /// `bytes` is not 0. The memory is aligned to 256 bytes, and its contents are unset.
   virtual Address allocate(size_t bytes) = 0;
@@ -53,10 +58,20 @@ class Driver {
   virtual void release(CodeHandle code) noexcept = 0;
   /// Valid until `code` is released.
   virtual KernelHandle find_kernel(CodeHandle code, const std::string& name) = 0;
+  /// Lets the kernel's launches ask for that much dynamic shared memory, which may be more than 48 KB.
+  virtual void allow_shared_bytes(KernelHandle /*kernel*/, uint32_t /*bytes*/) {}
   /// The grid and its blocks have one dimension and are not empty. Each parameter of the kernel has 8 bytes.
   /// `args` is read before this returns.
-  virtual void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, std::span<const Address> args,
-                      Stream stream) = 0;
+  virtual void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
+                      std::span<const Address> args, Stream stream) = 0;
+
+  /// Keeps what `enqueue` puts in the stream as one graph, and runs none of it. That may be launches, fills
+  /// and copies on the device. Gives nothing if this driver cannot.
+  virtual std::optional<Recording> capture(Stream /*stream*/, const std::function<void()>& /*enqueue*/) {
+    return std::nullopt;
+  }
+  virtual void replay(Recording /*recording*/, Stream /*stream*/) {}
+  virtual void release(Recording /*recording*/) noexcept {}
 
   virtual Stream create_stream() = 0;
   virtual void release(Stream stream) noexcept = 0;

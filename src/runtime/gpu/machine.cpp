@@ -89,7 +89,9 @@ class GpuMachine final : public Machine {
     args_.insert(args_.end(), dims.begin(), dims.end());
 
     if (is_timed_) mark(2 * timed_blocks_.size());
-    if (blocks > 0) driver_.launch(loaded_->kernels[step], blocks, launch.threads, args_, stream_.get());
+    if (blocks > 0)
+      driver_.launch(loaded_->kernels[step], blocks, launch.threads, launch.shared_bytes, args_,
+                     stream_.get());
     has_launched_ = true;
     if (!is_timed_) return;
     mark(2 * timed_blocks_.size() + 1);

@@ -18,6 +18,8 @@ const Residence::Loaded& Residence::load(const Executable& executable, int64_t r
     const bool has_code = launch != nullptr && launch->blocks.as_constant() != 0;
     loaded.kernels.push_back(has_code ? driver_->find_kernel(loaded.code.get(), launch->kernel)
                                       : KernelHandle{});
+    if (has_code && launch->shared_bytes > 0)
+      driver_->allow_shared_bytes(loaded.kernels.back(), launch->shared_bytes);
   }
   const std::vector<bool> is_used = weights_used_by(program, rank);
   const std::vector<bool> is_streamed = weights_streamed_by(program, rank);

@@ -79,6 +79,8 @@ class Vendor {
   virtual std::unique_ptr<Selector> select(int ordinal) const = 0;
   /// The card is current.
   virtual CodeHandle load(const Card& card, const Code& code) const = 0;
+  /// The card is current. HIP needs no telling.
+  virtual void allow_shared_bytes(const Card& /*card*/, KernelHandle /*kernel*/, uint32_t /*bytes*/) const {}
   /// What ends the list of extra options to a launch.
   virtual uintptr_t end_of_launch_options() const = 0;
 

@@ -118,6 +118,11 @@ CUresult cuModuleGetFunction(CUfunction* kernel, CUmodule module, const char* na
   return ON_CARD(m.find_kernel(untyped(kernel), module, name));
 }
 
+CUresult cuFuncSetAttribute(CUfunction kernel, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_ERROR_INVALID_VALUE;
+  return ON_CARD(put(&m.shared_bytes_allowed[kernel], value));
+}
+
 CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** params, void** extra) {

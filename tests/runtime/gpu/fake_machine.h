@@ -28,6 +28,7 @@ struct Machine {
   std::set<int> cards_used;
   std::vector<std::string> images_loaded;
   std::vector<std::pair<unsigned, unsigned>> launches;  ///< Blocks and threads.
+  std::map<void*, unsigned> shared_bytes_allowed;       ///< By kernel.
   size_t bytes_uploaded = 0;
   int context_references = 0;
   size_t open_handles() const { return memory_.size() + streams_.size() + events_.size() + modules_.size(); }
