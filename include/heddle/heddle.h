@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -47,6 +48,12 @@ struct CompileOptions {
   Precision precision = Precision::f32;
   /// False neither reads nor fills the compile cache.
   bool cache = true;
+  /// A database that `tune` filled. Each kernel that has a record in it takes that schedule.
+  std::filesystem::path tuning_db;
+  /// Makes it an error if a kernel that can be tuned has no usable record.
+  bool require_tuned = false;
+  /// Hears of what was skipped, such as a stale tuning record. If empty, warnings go to standard error.
+  std::function<void(const std::string&)> on_warning;
 };
 
 /// "128MiB", "1.5GB" or "4096", as a number of bytes.

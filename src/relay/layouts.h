@@ -12,6 +12,7 @@ using ScheduleRule = std::function<void(schedule::Schedule&, const topi::Freedom
 
 struct Kernels {
   std::vector<schedule::Schedule> distinct;
+  std::vector<std::string> origins;  ///< How each was scheduled: "default", "measured" or "estimated".
   std::unordered_map<const Node*, size_t> of_node;  ///< For those with a definition, in regions too.
 };
 

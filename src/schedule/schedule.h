@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 
+#include "schedule/parameters.h"
 #include "schedule/trace.h"
 #include "support/names.h"
 #include "tir/index_map.h"
@@ -38,6 +39,19 @@ class Schedule {
   tir::Expr extent(const Loop& loop) const;
   /// What `transform_layout` did to a buffer. Callers must store an input or output that way.
   tir::Layout layout_of(const std::string& buffer) const;
+
+  // Leaving decisions to the tuner.
+
+  /// Declares a tunable parameter where it is used, and returns its value: the default, unless `set_choices`
+  /// named one of the candidates. Both may depend on earlier parameters. Asking the same again gives the same
+  /// answer; the same name with another default or other candidates is a new parameter, "name.2".
+  int64_t choose(const std::string& name, int64_t default_value, std::vector<int64_t> candidates);
+  bool choose_flag(const std::string& name, bool default_value) {
+    return choose(name, default_value ? 1 : 0, {0, 1}) != 0;
+  }
+  void set_choices(Choices choices) { choices_ = std::move(choices); }
+  /// What `choose` has been asked, in order.
+  const std::vector<Parameter>& parameters() const { return parameters_; }
 
   // Shaping loops.
 
@@ -120,6 +134,8 @@ class Schedule {
   tir::Func func_;  ///< Empty for a procedure, so that no step finds anything to change.
   std::optional<tir::Func> procedure_;
   Trace trace_;
+  Choices choices_;
+  std::vector<Parameter> parameters_;
   NameSupply loop_names_;
   NameSupply stage_names_;  ///< Of blocks and buffers.
   std::map<std::string, tir::Layout> layouts_;
