@@ -22,6 +22,7 @@ USES = {
 PUBLIC_HEADER_OWNERS = {
     "heddle/array.h": "support",
     "heddle/error.h": "support",
+    "heddle/progress.h": "support",
     "heddle/npy.h": "runtime",
     "heddle/report.h": "runtime",
     "heddle/runtime.h": "runtime",

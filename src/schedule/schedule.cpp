@@ -1,15 +1,13 @@
 #include "schedule/schedule.h"
 
-#include <charconv>
 #include <utility>
 
 #include "schedule/lowering/procedures.h"
 #include "schedule/nest.h"
+#include "schedule/replay.h"
 #include "support/containers.h"
 #include "tir/compute.h"
-#include "tir/parser.h"
 #include "tir/rewrite.h"
-#include "tir/syntax.h"
 #include "tir/verifier.h"
 
 namespace heddle::schedule {
@@ -74,64 +72,6 @@ std::optional<std::string> obstacle_to_scheduling(Func& func) {
     finished = concatenate(finished, written_buffers(block));
   }
   return std::nullopt;
-}
-
-int64_t parse_number(const std::string& text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) fail("\"{}\" is not a whole number", text);
-  return value;
-}
-
-void replay_cache_operand(Schedule& s, const std::vector<std::string>& args) {
-  if (args.size() < 2) fail("cache_operand takes a block, an operand and iterators");
-  const auto position = [](const std::string& text) { return static_cast<size_t>(parse_number(text)); };
-  s.cache_operand(args[0], position(args[1]), map_to_vector(std::span(args).subspan(2), position));
-}
-
-void apply_step(Schedule& s, const Step& step) {
-  using Args = const std::vector<std::string>&;
-  struct Row {
-    std::string_view primitive;
-    int arity;  // -1 for any.
-    void (*apply)(Schedule&, Args);
-  };
-  static constexpr auto as_loops = [](Args a) {
-    return map_to_vector(a, [](const std::string& name) { return Loop{name}; });
-  };
-  static const auto rows = std::to_array<Row>({
-      {"split", 2, [](Schedule& s, Args a) { s.split({a[0]}, parse_number(a[1])); }},
-      {"split_evenly", 2, [](Schedule& s, Args a) { s.split_evenly({a[0]}, parse_number(a[1])); }},
-      {"fuse", -1, [](Schedule& s, Args a) { s.fuse(as_loops(a)); }},
-      {"reorder", -1, [](Schedule& s, Args a) { s.reorder(as_loops(a)); }},
-      {"parallel", 1, [](Schedule& s, Args a) { s.parallel({a[0]}); }},
-      {"reindex", 2, [](Schedule& s, Args a) { s.reindex(a[0], parse_index_map(a[1], s.func().dims)); }},
-      {"bind", 2,
-       [](Schedule& s, Args a) {
-         s.bind({a[0]}, static_cast<LoopKind>(index_of(syntax::loop_kinds, a[1]).value_or(0)));
-       }},
-      {"cache_operand", -1, replay_cache_operand},
-      {"vectorize", 1, [](Schedule& s, Args a) { s.vectorize({a[0]}); }},
-      {"unroll", 1, [](Schedule& s, Args a) { s.unroll({a[0]}); }},
-      {"partition", 1, [](Schedule& s, Args a) { s.partition({a[0]}); }},
-      {"prefetch", 3, [](Schedule& s, Args a) { s.prefetch(a[0], {a[1]}, {a[2]}); }},
-      {"compute_at", 2, [](Schedule& s, Args a) { s.compute_at(a[0], {a[1]}); }},
-      {"reverse_compute_at", 2, [](Schedule& s, Args a) { s.reverse_compute_at(a[0], {a[1]}); }},
-      {"compute_inline", 1, [](Schedule& s, Args a) { s.compute_inline(a[0]); }},
-      {"reverse_compute_inline", 1, [](Schedule& s, Args a) { s.reverse_compute_inline(a[0]); }},
-      {"cache_read", 2, [](Schedule& s, Args a) { s.cache_read(a[0], a[1]); }},
-      {"cache_write", 1, [](Schedule& s, Args a) { s.cache_write(a[0]); }},
-      {"transform_layout", 2,
-       [](Schedule& s, Args a) { s.transform_layout(a[0], parse_index_map(a[1], s.func().dims)); }},
-      {"pad", 2, [](Schedule& s, Args a) { s.pad({a[0]}, parse_number(a[1])); }},
-      {"rfactor", 1, [](Schedule& s, Args a) { s.rfactor({a[0]}); }},
-      {"decompose_reduction", 2, [](Schedule& s, Args a) { s.decompose_reduction(a[0], {a[1]}); }},
-  });
-  const auto* row = std::ranges::find(rows, step.primitive, &Row::primitive);
-  if (row == rows.end()) fail("there is no schedule primitive named {}", step.primitive);
-  if (row->arity >= 0 && std::ssize(step.args) != row->arity)
-    fail("{} takes {} arguments, not {}", step.primitive, row->arity, step.args.size());
-  row->apply(s, step.args);
 }
 
 }  // namespace

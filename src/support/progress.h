@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "heddle/progress.h"
+
+/// The tasks' side of heddle/progress.h. On a thread with no watcher, none of this has any effect.
+namespace heddle {
+
+/// Runs `work` under a name such as "compiling". Only the outermost task is shown, so one inside another is a
+/// way to keep its reports quiet.
+void run_task(std::string_view name, const std::function<void()>& work);
+
+/// Throws `Interrupted` if the task is to stop.
+void check_for_interruption();
+/// The same, and says what the task is doing and what share of that is done.
+void report_progress(std::string_view stage, std::optional<double> fraction = std::nullopt);
+
+}  // namespace heddle
