@@ -28,6 +28,9 @@ struct Target {
   int warp_size = 32;
   int max_threads = 1024;  ///< In a block.
   int64_t shared_bytes = 48 << 10;
+  int64_t max_shared_bytes = 0;  ///< If more than `shared_bytes`: what a launch may ask the driver for.
+  int multiprocessors = 1;       ///< Of a typical card.
+  std::vector<std::string> matrix_instructions;  ///< From tir/matrix_instructions.h, the preferred first.
   bool has_async_copies = false;  ///< From global to shared memory, without passing through registers.
 
   bool is_gpu() const { return backend != Backend::cpu; }

@@ -135,6 +135,8 @@ class Interpreter {
   /// Loops are split at their barriers beforehand.
   void operator()(const Barrier& /*barrier*/) {}
 
+  void operator()(const WarpCall& call) { fail("{} needs all the lanes of a warp", call.instruction); }
+
   void operator()(const Atomic& atomic) {
     const Scalar old = read(atomic.target, 0);
     const auto result = atomic.result ? std::optional(place(*atomic.result, 0)) : std::nullopt;

@@ -100,6 +100,9 @@ class Printer {
   void operator()(const Barrier& /*barrier*/) { line("barrier"); }
   void operator()(const Commit& /*commit*/) { line("commit"); }
   void operator()(const Await& await) { line(fmt::format("await {}", await.in_flight)); }
+  void operator()(const WarpCall& call) {
+    line(fmt::format("warp {}({}) -> ({})", call.instruction, list(call.operands), list(call.results)));
+  }
   void operator()(const Atomic& atomic) {
     std::string text = atomic.result ? expr(*atomic.result) + " = " : "";
     text += fmt::format("{} {}, {}", syntax::name_of(atomic.op), expr(atomic.target), expr(atomic.value));

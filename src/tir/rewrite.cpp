@@ -40,6 +40,10 @@ void for_each_own_expr(AnyStmt& stmt, const Visitor& visitor) {
     visitor(atomic->value);
     if (atomic->result) visitor(*atomic->result);
   }
+  if (auto* call = stmt.template as<WarpCall>()) {
+    for (auto& result : call->results) visitor(result);
+    for (auto& operand : call->operands) visitor(operand);
+  }
   if (auto* store = stmt.template as<Store>()) visit_assignments(store->assignments);
   if (auto* block = stmt.template as<Block>()) {
     for (auto& iter : block->iters) {

@@ -25,6 +25,8 @@ enum class LoopKind : uint8_t {
   thread_y,  ///< Each iteration is a group of threads, which has temporaries of its own.
   thread_x,  ///< Each iteration is a thread of the group. All have finished before what follows reads their
              ///< results.
+  /// Iteration `i` is run by every thread with `thread // digit_stride % extent == i`. These loops may nest.
+  thread_digit,
 };
 
 struct For {
@@ -36,6 +38,9 @@ struct For {
   /// With more than one, the windows of shared memory that an iteration fills from the inputs are filled
   /// `stages - 1` iterations ahead. The meaning is the same.
   int stages = 1;
+  int64_t digit_stride = 0;  ///< Of a `thread_digit` loop.
+  /// If set, the matrix instruction that runs this loop and those inside it. The meaning is the same.
+  std::string instruction;
 };
 
 /// `target` is written like a load.
@@ -135,7 +140,15 @@ struct Prefetch {
   Expr element;
 };
 
-struct Stmt : std::variant<For, Block, Store, If, Allocate, Prefetch, Barrier, Commit, Await, Atomic> {
+/// An instruction that all the lanes of a warp run together, on registers that only lowering can lay out.
+struct WarpCall {
+  std::string instruction;    ///< From tir/matrix_instructions.h.
+  std::vector<Expr> results;  ///< Written like loads.
+  std::vector<Expr> operands;
+};
+
+struct Stmt
+    : std::variant<For, Block, Store, If, Allocate, Prefetch, Barrier, Commit, Await, Atomic, WarpCall> {
   using variant::variant;
 
   template <class T>

@@ -30,7 +30,7 @@ inline constexpr auto infixes = std::to_array<Infix>({
 
 /// By LoopKind and IterKind.
 inline constexpr auto loop_kinds = std::to_array<std::string_view>(
-    {"serial", "parallel", "vectorized", "unrolled", "blocks", "thread_y", "thread_x"});
+    {"serial", "parallel", "vectorized", "unrolled", "blocks", "thread_y", "thread_x", "thread_digit"});
 inline constexpr auto iter_kinds = std::to_array<std::string_view>({"spatial", "reduce", "opaque"});
 
 /// By AtomicOp and MemoryOrder.

@@ -57,6 +57,11 @@ class Verifier {
   void operator()(const Commit& /*commit*/) {}
   void operator()(const Await& /*await*/) {}
 
+  void operator()(const WarpCall& call) {
+    for (const Expr& operand : call.operands) check(operand);
+    for (const Expr& result : call.results) check(std::vector<Assignment>{{result, result}});
+  }
+
   void operator()(const Barrier& /*barrier*/) {}
   void operator()(const Atomic& atomic) {
     check(std::vector<Assignment>{{atomic.target, atomic.value}});

@@ -190,6 +190,7 @@ class KernelWriter {
 
   void write_statement(const Block& /*block*/) { fail("a function must be lowered before code generation"); }
   void write_statement(const Prefetch& /*hint*/) {}
+  void write_statement(const WarpCall& call) { fail("CUDA has no instruction {}", call.instruction); }
   void write_statement(const Commit& /*commit*/) {
     line(R"(asm volatile("cp.async.commit_group;" ::: "memory");)");
   }
