@@ -8,6 +8,7 @@
 //       follower(tile)
 
 #include <bit>
+#include <map>
 #include <numeric>
 
 #include "support/containers.h"
@@ -24,7 +25,6 @@ namespace {
 
 /// More rows would need more address registers than there are.
 constexpr int64_t max_tile_rows = 8;
-constexpr int64_t sum_unrolling = 4;
 constexpr int64_t enough_tasks = 12;
 /// Fetching or packing a panel is cheap once this many tiles share it.
 constexpr int64_t tiles_per_packing = 16;
@@ -44,23 +44,34 @@ int64_t step_cost(const Target& target, Tile tile) {
   return std::max({multiply_adds, loads, latency}) + tile.rows + 3 * tile.vectors;
 }
 
-/// The cheapest cover of the result, ragged edges included, by a tile that fits in registers beside its
-/// operands.
-Tile choose_tile(const Target& target, int64_t rows, int64_t vectors) {
-  Tile best;
-  int64_t least = INT64_MAX;
+/// The tiles that fit in registers beside their operands, by the cost of covering the result with them,
+/// ragged edges included.
+std::multimap<int64_t, Tile> tiles_by_cost(const Target& target, int64_t rows, int64_t vectors) {
+  std::multimap<int64_t, Tile> tiles;
   for (int64_t r = 1; r <= std::min(rows, max_tile_rows); ++r) {
     const auto panel_cost = [&](int64_t v) {
       return rows / r * step_cost(target, {r, v}) + step_cost(target, {rows % r, v});
     };
-    for (int64_t v = 1; v <= vectors && r * v + (r > 1 ? v : 0) + 1 <= target.vector_registers; ++v) {
-      const int64_t cost = vectors / v * panel_cost(v) + panel_cost(vectors % v);
-      if (cost >= least) continue;
-      least = cost;
-      best = {r, v};
-    }
+    for (int64_t v = 1; v <= vectors && r * v + (r > 1 ? v : 0) + 1 <= target.vector_registers; ++v)
+      tiles.emplace(vectors / v * panel_cost(v) + panel_cost(vectors % v), Tile{r, v});
   }
-  return best;
+  return tiles;
+}
+
+Tile choose_tile(const RuleContext& context, int64_t rows, int64_t vectors) {
+  constexpr size_t most_widths = 4;
+  constexpr size_t most_heights = 3;
+  const std::multimap<int64_t, Tile> tiles = tiles_by_cost(context.target, rows, vectors);
+  std::vector<int64_t> widths;
+  for (const auto& [cost, tile] : tiles) {
+    if (widths.size() < most_widths) push_unique(widths, tile.vectors);
+  }
+  const int64_t width = context.s.choose("tile_vectors", widths[0], widths);
+  std::vector<int64_t> heights;
+  for (const auto& [cost, tile] : tiles) {
+    if (tile.vectors == width && heights.size() < most_heights) heights.push_back(tile.rows);
+  }
+  return {context.s.choose("tile_rows", heights[0], heights), width};
 }
 
 class ContractionRule {
@@ -72,8 +83,7 @@ class ContractionRule {
         match_(*match_contraction(block_)),
         summed_(by_falling_stride(vars_of(axes_of(block_, IterKind::reduction)), match_.data)),
         lanes_(std::min<int64_t>(context.lanes(block_), std::bit_ceil<uint64_t>(count({match_.column})))),
-        tile_(choose_tile(context.target, count(match_.rows),
-                          heddle::ceil_div(count({match_.column}), lanes_))),
+        tile_(choose_tile(context, count(match_.rows), heddle::ceil_div(count({match_.column}), lanes_))),
         is_prepacked_(pack_constant_weights()) {
     for (const Var& var : match_.batch) (is_interleaved(var) ? groups_ : batch_).push_back(var);
   }
@@ -92,12 +102,16 @@ class ContractionRule {
     s_.reorder(concatenate(batch, groups, rows, {columns}, sum));
 
     const auto [all_tiles, row] = s_.split(s_.fuse(rows), tile_.rows);
-    const auto [blocks, tiles] = s_.split_evenly(all_tiles, most_tiles_per_block());
+    const auto [blocks, tiles] =
+        s_.split_evenly(all_tiles, choose_near(s_, "block_tiles", most_tiles_per_block(), tile_count()));
     const auto [all_panels, in_panel] = s_.split(columns, panel_width());
     const auto [strips, panels] = s_.split(all_panels, panels_per_strip());
     const auto [vector, lane] = s_.split(in_panel, lanes_);
     const Loop last_rolled = unroll_innermost(sum);
-    const std::vector<Loop> tasks = concatenate(batch, {blocks}, groups, {strips});
+    const bool keeps_strip = panels_per_strip() < panel_count() && s_.extent(blocks).as_int() != 1 &&
+                             s_.choose_flag("strips_outermost", false);
+    const std::vector<Loop> tasks = keeps_strip ? concatenate(batch, groups, {strips, blocks})
+                                                : concatenate(batch, {blocks}, groups, {strips});
     s_.reorder(concatenate(tasks, {tiles, panels}, sum, {row, vector, lane}));
     s_.unroll(row);
     s_.unroll(vector);
@@ -109,8 +123,9 @@ class ContractionRule {
     if (context_.is_worth_threads({block_.name})) {
       for (const Loop& loop : tasks) s_.parallel(loop);
     }
-    if (!is_prepacked_) return pack_weights_at(strips);
-    if (panels_per_strip() < panel_count()) s_.prefetch(match_.weights->buffer.name(), strips, last_rolled);
+    if (!is_prepacked_) return pack_weights_at(tasks.back());
+    if (panels_per_strip() < panel_count() && s_.choose_flag("prefetch", true))
+      s_.prefetch(match_.weights->buffer.name(), strips, last_rolled);
     return {};
   }
 
@@ -125,6 +140,7 @@ class ContractionRule {
     return elements * static_cast<int64_t>(size_of(match_.data->dtype));
   }
   int64_t panel_width() const { return tile_.vectors * lanes_; }
+  int64_t tile_count() const { return heddle::ceil_div(count(match_.rows), tile_.rows); }
   int64_t panel_count() const { return heddle::ceil_div(count({match_.column}), panel_width()); }
   int64_t panel_bytes() const { return bytes(panel_width() * count(summed_)); }
 
@@ -137,16 +153,16 @@ class ContractionRule {
   /// Every tile of rows visits a strip of panels in turn. Wide strips are cheaper to pack, as long as they
   /// stay in cache; packed weights stream best one panel at a time.
   int64_t panels_per_strip() const {
-    if (is_prepacked_) return 1;
+    if (is_prepacked_) return choose_near(s_, "strip_panels", 1, panel_count());
     const int64_t cached = context_.target.l2_bytes / 4 / panel_bytes();
-    return even_part(panel_count(),
-                     std::max<int64_t>(1, std::min(cached, count(batch_) * panel_count() / enough_tasks)));
+    const int64_t most = std::max<int64_t>(1, std::min(cached, count(batch_) * panel_count() / enough_tasks));
+    return choose_near(s_, "strip_panels", even_part(panel_count(), most), panel_count());
   }
 
   /// Every strip visits a block of rows in turn, so the block should stay in cache meanwhile.
   int64_t most_tiles_per_block() const {
     const Target& target = context_.target;
-    const int64_t tiles = heddle::ceil_div(count(match_.rows), tile_.rows);
+    const int64_t tiles = tile_count();
     const int64_t other_tasks = count(match_.batch) * heddle::ceil_div(panel_count(), panels_per_strip());
     const int64_t for_threads = tiles * other_tasks / enough_tasks;
     // Each block packs the weights again.
@@ -172,6 +188,7 @@ class ContractionRule {
   Loop unroll_innermost(std::vector<Loop>& sum) {
     std::ranges::stable_partition(sum, [&](const Loop& loop) { return s_.extent(loop).as_int() == 1; });
     const int64_t extent = s_.extent(sum.back()).as_int().value_or(1);
+    const int64_t sum_unrolling = s_.choose("sum_unrolling", 4, {1, 2, 8});
     int64_t factor = extent <= 2 * sum_unrolling ? extent : sum_unrolling;
     while (extent % factor != 0) --factor;
     const auto [rolled, unrolled] = s_.split(sum.back(), factor);

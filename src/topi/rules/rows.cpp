@@ -13,7 +13,6 @@ using namespace tir;
 
 namespace {
 
-constexpr int64_t elements_per_task = 2048;
 /// Independent accumulators, which hide the latency of an addition and slow the growth of rounding error.
 constexpr int64_t vectors_per_sum = 4;
 
@@ -114,7 +113,9 @@ std::vector<Loop> vectorize_stage(const RuleContext& context, const std::string&
   const int64_t width = std::min<int64_t>(block.combiner ? vectors_per_sum * lanes : lanes,
                                           std::bit_ceil<uint64_t>(length(*inner)));
   auto [vectors, lane] = s.split(inner->loop, width);
-  if (typical_size(s.extent(vectors)) * width >= 2 * elements_per_task) {
+  const int64_t elements = typical_size(s.extent(vectors)) * width;
+  const int64_t elements_per_task = elements < 4096 ? 2048 : s.choose("task_elements", 2048, {512, 8192});
+  if (elements >= 2 * elements_per_task) {
     const auto [chunks, rest] = s.split(vectors, elements_per_task / width);
     spatial.push_back(chunks);
     vectors = rest;

@@ -23,7 +23,16 @@ bool RuleContext::is_worth_threads(const std::vector<std::string>& blocks) const
   constexpr int64_t steps_per_hand_off = 8192;  // Roughly a microsecond of vector work.
   int64_t steps = 0;
   for (const std::string& block : blocks) steps += typical_size(extents_of(axes_of(s.block(block))));
-  return steps >= steps_per_hand_off;
+  const bool is_worth = steps >= steps_per_hand_off;
+  const bool is_close = steps >= steps_per_hand_off / 4 && steps <= 64 * steps_per_hand_off;
+  return is_close ? s.choose_flag("threads", is_worth) : is_worth;
+}
+
+int64_t choose_near(Schedule& s, const std::string& name, int64_t usual, int64_t most) {
+  const std::vector<int64_t> sizes{usual / 4, usual / 2, 2 * usual, 4 * usual};
+  return s.choose(name, usual, map_to_vector(sizes, [&](int64_t size) {
+                    return usual >= most && size >= most ? usual : std::clamp<int64_t>(size, 1, most);
+                  }));
 }
 
 int64_t even_part(int64_t total, int64_t limit) {
@@ -31,7 +40,7 @@ int64_t even_part(int64_t total, int64_t limit) {
 }
 
 void share_among_threads(Schedule& s, const std::vector<Loop>& outermost_first) {
-  constexpr int64_t enough_tasks = 64;
+  const int64_t enough_tasks = s.choose("least_tasks", 64, {8, 512});
   int64_t tasks = 1;
   for (const Loop& loop : outermost_first) {
     if (tasks >= enough_tasks) break;

@@ -61,6 +61,8 @@ std::vector<std::string> schedule_rows(const RuleContext& context, const std::st
 /// Vectorizes a block whose own loops are still one for each iterator.
 void vectorize_alone(const RuleContext& context, const std::string& block);
 
+/// A tunable size, which may also be a few times smaller or larger than `usual`, from 1 to `most`.
+int64_t choose_near(Schedule& s, const std::string& name, int64_t usual, int64_t most);
 /// The size of the fewest, most even parts of at most `limit`.
 int64_t even_part(int64_t total, int64_t limit);
 /// Makes loops parallel, from the outside in, until there are enough tasks to balance the threads.

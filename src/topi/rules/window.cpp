@@ -12,9 +12,8 @@ using namespace tir;
 
 namespace {
 
-constexpr int64_t max_unrolled_taps = 9;
-
 void unroll_taps(Schedule& s, const std::vector<Loop>& taps) {
+  const int64_t max_unrolled_taps = s.choose("unrolled_taps", 9, {3, 25});
   int64_t unrolled = 1;
   for (size_t i = taps.size(); i-- > 0;) {
     unrolled *= s.extent(taps[i]).as_int().value_or(max_unrolled_taps + 1);
@@ -36,12 +35,16 @@ void schedule_window(const RuleContext& context, const std::string& anchor, cons
   std::ranges::stable_partition(outer, [&](const Loop& loop) { return s.extent(loop).as_int() == 1; });
 
   // Neighbouring windows overlap, so a tile of them shares loads. Without any, a wider vector fills the tile.
-  const int64_t accumulators = context.target.vector_registers / 2 / std::ssize(block.assignments);
+  const int64_t registers = context.target.vector_registers;
+  const int64_t accumulators =
+      s.choose("accumulators", registers / 2, {registers / 8, registers / 4, 3 * registers / 4}) /
+      std::ssize(block.assignments);
   const int64_t neighbours =
       outer.empty() || !slides_window(block)
           ? 1
           : even_part(typical_size(s.extent(outer.back())), std::max<int64_t>(accumulators, 1));
-  const int64_t vectors = std::bit_floor<uint64_t>(std::clamp<int64_t>(accumulators / neighbours, 1, 4));
+  const int64_t most_vectors = std::bit_floor<uint64_t>(std::clamp<int64_t>(accumulators / neighbours, 1, 4));
+  const int64_t vectors = s.choose("vectors", most_vectors, {1, std::min<int64_t>(most_vectors, 2)});
   const int64_t width = std::min<int64_t>(vectors * context.lanes(block),
                                           std::bit_ceil<uint64_t>(typical_size(s.extent(along))));
 
@@ -52,12 +55,12 @@ void schedule_window(const RuleContext& context, const std::string& anchor, cons
     tile.push_back(neighbour);
   }
   const auto [strips, lane] = s.split(along, width);
-  outer.push_back(strips);
+  outer.insert(outer.end() - (neighbours > 1 && s.choose_flag("slide_innermost", false) ? 1 : 0), strips);
   s.reorder(concatenate(outer, taps, tile, {lane}));
   unroll_taps(s, taps);
   for (const Loop& loop : tile) s.unroll(loop);
   s.vectorize(lane);
-  s.reverse_compute_at(follower, strips);
+  s.reverse_compute_at(follower, outer.back());
   for (const Assignment& sums : block.assignments) make_innermost(s, sums.target, fastest);
 
   // Each partitioned loop triples the code, so only the innermost ones are.
