@@ -38,6 +38,9 @@ void bind_emulator(nb::module_& module) {
     fields["accesses_by_width"] = counters.accesses_by_width;
     fields["bank_conflicts"] = counters.bank_conflicts;
     fields["instructions"] = counters.instructions;
+    fields["matrix_instructions"] = counters.matrix_instructions;
+    fields["shared_bytes_read"] = counters.shared_bytes_read;
+    fields["shared_bytes_written"] = counters.shared_bytes_written;
     return fields;
   });
 }

@@ -26,7 +26,10 @@ void print_json(const Report& report, std::span<const KernelTime> run) {
                                          {"sectors_written", counters.sectors_written},
                                          {"accesses_by_width", accesses},
                                          {"bank_conflicts", counters.bank_conflicts},
-                                         {"instructions", counters.instructions}};
+                                         {"instructions", counters.instructions},
+                                         {"matrix_instructions", counters.matrix_instructions},
+                                         {"shared_bytes_read", counters.shared_bytes_read},
+                                         {"shared_bytes_written", counters.shared_bytes_written}};
   }
   fmt::print("{}\n", json.dump(2));
 }
@@ -45,17 +48,17 @@ void print_table(const Report& report, std::span<const KernelTime> run) {
   const auto print_row = [width = name_column_width(report)](const auto& step, const auto& name,
                                                              const auto&... cells) {
     fmt::print("{:>4}  {:<{}}", step, name, width);
-    fmt::print("  {:>11}  {:>11}  {:>11}  {:>10}  {:>7}  {:>9}  {:>12}  {}\n", cells...);
+    fmt::print("  {:>11}  {:>11}  {:>11}  {:>10}  {:>7}  {:>9}  {:>12}  {:>9}  {}\n", cells...);
   };
   print_row("step", "kernel", "least bytes", "read", "written", "sectors", "16-byte", "conflicts",
-            "instructions", "nodes");
+            "instructions", "matrix", "nodes");
   for (size_t step = 0; step < run.size(); ++step) {
     const KernelReport& kernel = report.kernels[step];
     const KernelCounters counters = counters_of(run[step]);
     print_row(step, kernel.name, kernel.bytes, counters.global_bytes_read, counters.global_bytes_written,
               counters.sectors_read + counters.sectors_written,
               fmt::format("{:.0f}%", percent_moved_16_at_a_time(counters)), counters.bank_conflicts,
-              counters.instructions, abbreviate_nodes(kernel));
+              counters.instructions, counters.matrix_instructions, abbreviate_nodes(kernel));
   }
   fmt::print("\nThese are counts from the emulator. Only a card can tell how fast the kernels are.\n");
 }

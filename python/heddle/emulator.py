@@ -25,6 +25,9 @@ class Counters:
     accesses_by_width: dict[int, int]
     bank_conflicts: int
     instructions: int
+    matrix_instructions: int = 0
+    shared_bytes_read: int = 0
+    shared_bytes_written: int = 0
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@
 
 #include "emulator/addresses.h"
 #include "emulator/block_order.h"
+#include "emulator/matrices.h"
 #include "support/error.h"
 
 namespace heddle::emulator {
@@ -166,6 +167,15 @@ Register Builder::ballot(Register predicate, Register members) {
         .result = result,
         .sources = {predicate, special::zero, special::zero, members}});
   return result;
+}
+
+void Builder::multiply(MatrixProduct product) {
+  if (product.shape == nullptr) reject();
+  // A long run of products then keeps one set of tables in the host's cache.
+  if (!kernel_.products.empty() && *kernel_.products.back().shape == *product.shape)
+    product.shape = kernel_.products.back().shape;
+  emit({.opcode = Opcode::multiply, .amount = static_cast<uint32_t>(kernel_.products.size())});
+  kernel_.products.push_back(std::move(product));
 }
 
 void Builder::assign(Register target, Register value) {

@@ -45,6 +45,8 @@ class Builder {
   Operands repack(const Operands& pieces, int from_bits, int to_bits);
   Register shuffle(Register value, Register source_lane, Register members);
   Register ballot(Register predicate, Register members);
+  /// Rejects a product that has no shape.
+  void multiply(MatrixProduct product);
   /// Copies `value`. If the last instruction made it, that one is redirected, and `value` must not be used
   /// again.
   void assign(Register target, Register value);

@@ -74,8 +74,8 @@ void Machine::report_taint(const Instruction& instruction, Register value, LaneM
 void Machine::report_access(std::string_view fault, const Instruction& instruction, int lane,
                             uint64_t address, const std::string& more) {
   report(fault, instruction, warp_->first_thread + lane,
-         fmt::format("{} {} bytes at {}{}", verb_of(instruction.opcode),
-                     instruction.value_bytes * instruction.value_count, describe_address(address), more));
+         fmt::format("{} {} bytes at {}{}", verb_of(instruction.opcode), instruction.bytes(),
+                     describe_address(address), more));
 }
 
 void Machine::report_race(const Instruction& instruction, int lane, uint64_t address, Stamp rival) {

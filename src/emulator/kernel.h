@@ -4,6 +4,7 @@
 #include <bit>
 #include <cfenv>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,9 @@ enum class Opcode : uint8_t {
   warp_barrier,  ///< Orders the memory accesses of the lanes sources[3].
   barrier,       ///< result = how many of the block's threads have sources[0] true.
   fence,         ///< With an atomic before or after it, orders accesses among all the threads of the launch.
+  commit,        ///< Makes a group of the thread's asynchronous copies since the last one.
+  await,         ///< Waits for all but the thread's latest `amount` groups.
+  multiply,      ///< The kernel's `products[amount]`.
   jump,          ///< To targets[0].
   branch,        ///< To targets[0] where sources[0] holds, and to targets[1] elsewhere.
   exit,
@@ -65,6 +69,15 @@ enum class Opcode : uint8_t {
 };
 
 enum class AddressSpace : uint8_t { generic, global, shared };
+
+/// What is special about a load or store.
+enum class Movement : uint8_t {
+  plain,
+  prefix,        ///< Reads only the first sources[1] bytes, and takes the rest as zeros.
+  asynchronous,  ///< The store is not complete until it has been committed and awaited.
+  matrices,      ///< The warp reads `amount` matrices of 8 by 8 halves, one into each of `values`.
+  transposed_matrices,
+};
 
 struct Instruction {
   Opcode opcode = Opcode::compute;
@@ -82,9 +95,32 @@ struct Instruction {
   bool is_atomic = false;
   std::array<Register, 4> values{};
   int64_t offset = 0;
+  Movement movement = Movement::plain;
+  uint32_t amount = 0;
 
   std::array<uint32_t, 2> targets{};
   uint32_t text = 0;  ///< An index into the kernel's `texts`.
+
+  int bytes() const { return value_bytes * value_count; }
+};
+
+enum class MatrixElement : uint8_t { f16, bf16, tf32, f32, s8, u8, s32 };
+struct MatrixShape;
+
+/// A lane's share of a matrix. Several elements may be packed in each register, the first in the lowest bits.
+struct Fragment {
+  MatrixElement element = MatrixElement::f32;
+  std::vector<Register> registers;
+};
+
+/// `d = a * b + c`, by all the lanes of a warp together.
+struct MatrixProduct {
+  std::shared_ptr<const MatrixShape> shape;
+  Fragment d;
+  Fragment a;
+  Fragment b;
+  Fragment c;
+  bool saturates = false;
 };
 
 /// A parameter, or a variable in shared or local memory.
@@ -100,6 +136,7 @@ struct Kernel {
   int64_t max_threads = 1024;
   /// Control flow reconverges at the lowest position that any of a warp's lanes has yet to run.
   std::vector<Instruction> code;
+  std::vector<MatrixProduct> products;
   std::vector<std::string> texts;  ///< The source of the instructions, for messages.
   Register register_count = special::count;
   std::vector<std::pair<Register, uint64_t>> constants;

@@ -61,11 +61,13 @@ void Machine::run_block() {
   ordering_.start_block();
   shared_.set_written(0, shared_.size(), false);
   local_.set_written(0, local_.size(), false);
+  in_flight_.clear();
   const std::array<int64_t, 3> block = coordinates_of(block_, shape_.grid);
   for (Warp& warp : warps_) {
     warp_ = &warp;
     for (int lane = 0; lane < kernel_.lanes; ++lane) fill_special(special::block, block, lane);
     warp.live = warp.present;
+    warp.copies.clear();
     warp.paths = {{.lanes = warp.present}};
     if (std::exchange(warp.has_taints, false)) std::ranges::fill(warp.taints, Taint{});
   }
@@ -136,7 +138,7 @@ void Machine::run_path(Path path) {
       case Opcode::select:
       case Opcode::conjunction:
       case Opcode::disjunction: compute(instruction, active); break;
-      case Opcode::load:
+      case Opcode::load: load(instruction, active); break;
       case Opcode::store:
       case Opcode::atomic: access_memory(instruction, active); break;
       case Opcode::shuffle:
@@ -157,6 +159,11 @@ void Machine::run_path(Path path) {
         add_path({path.position, active, Path::State::at_barrier});
         return add_path({next, path.lanes & ~active});
       case Opcode::fence: ordering_.pass_fence(warp_->first_thread, active); break;
+      case Opcode::commit: for_each_lane(active, [&](int lane) { ++warp_->committed[lane]; }); break;
+      case Opcode::await: await_copies(instruction, active); break;
+      case Opcode::multiply:
+        if (active != 0) multiply(instruction, active);
+        break;
       case Opcode::jump: next = instruction.targets[0]; break;
       case Opcode::branch: {
         require_defined(instruction, instruction.sources[0], active);

@@ -35,6 +35,14 @@ class UnwrittenSharedError : public Error {
   using Error::Error;
 };
 
+/// An asynchronous store to shared memory, by the lanes that have yet to await it.
+struct Copy {
+  const Instruction* instruction = nullptr;
+  LaneMask lanes = 0;
+  std::array<uint32_t, max_lanes> groups{};  ///< How many each lane had committed before it.
+  std::array<int32_t, max_lanes> offsets{};
+};
+
 struct Warp {
   int first_thread = 0;
   LaneMask present = 0;
@@ -44,6 +52,8 @@ struct Warp {
   bool has_taints = false;
   std::vector<Taint> taints;
   std::map<uint32_t, std::array<TaintSource, max_lanes>> taint_sources;  ///< By origin.
+  std::vector<Copy> copies;
+  std::array<uint32_t, max_lanes> committed{};  ///< Groups of copies.
 };
 
 /// One launch. Blocks run one after another, and the warps of a block take turns between barriers.
@@ -63,6 +73,11 @@ class Machine {
     Storage* storage = nullptr;
     int64_t storage_offset = 0;
     AccessHistory* history = nullptr;
+
+    /// In the storage. For local memory, that of the first thread.
+    int64_t offset_of(uint64_t address) const {
+      return static_cast<int64_t>(address - start) + storage_offset;
+    }
   };
 
   uint64_t* lanes_of(Register index) { return warp_->registers.data() + size_t{index} * kernel_.lanes; }
@@ -86,6 +101,7 @@ class Machine {
   void shuffle(const Instruction& instruction, LaneMask active);
 
   // Memory, in memory_access.cpp.
+  void load(const Instruction& instruction, LaneMask active);
   void access_memory(const Instruction& instruction, LaneMask active);
   Extent extent_at(uint64_t address, AddressSpace space);
   LaneMask lanes_within(const Extent& extent, const LaneAddresses& addresses, LaneMask lanes,
@@ -100,6 +116,21 @@ class Machine {
                       uint32_t unwritten_bytes);
   void count_traffic(const Instruction& instruction, const Extent& extent, const LaneAddresses& addresses,
                      LaneMask active);
+
+  // Asynchronous copies, in copies.cpp.
+  void load_prefix(const Instruction& instruction, LaneMask active);
+  void begin_copy(const Instruction& instruction, const Extent& extent, const LaneAddresses& addresses,
+                  LaneMask active);
+  void await_copies(const Instruction& instruction, LaneMask active);
+  void require_arrived(const Instruction& instruction, const Extent& extent, const LaneAddresses& addresses,
+                       LaneMask active);
+
+  // Matrix instructions, in matrices.cpp.
+  void require_whole_warp(const Instruction& instruction, LaneMask active) const;
+  void multiply(const Instruction& instruction, LaneMask active);
+  void propagate_taint(const MatrixProduct& operands);
+  void deal_rows(const Instruction& instruction, const Extent& extent, const LaneAddresses& addresses,
+                 LaneMask rows);
 
   // Taints and messages, in findings.cpp.
   void set_taint(Register target, LaneMask active, Taint taint);
@@ -132,6 +163,8 @@ class Machine {
   std::vector<Warp> warps_;
   Ordering ordering_;
   AccessHistory shared_history_;
+  /// A bit for each byte of shared memory that a copy is filling. It is empty until the block's first copy.
+  std::vector<uint16_t> in_flight_;
   std::unordered_map<uint64_t, AccessHistory> global_histories_;  ///< By region.
   KernelCounters counters_;
   int64_t block_ = 0;

@@ -9,9 +9,19 @@ namespace {
 static_assert(std::endian::native == std::endian::little,
               "GPUs are little-endian, and values are copied as is");
 
-int bytes_of(const Instruction& instruction) { return instruction.value_bytes * instruction.value_count; }
+bool reads_matrices(const Instruction& instruction) { return instruction.movement >= Movement::matrices; }
 
 }  // namespace
+
+void Machine::load(const Instruction& instruction, LaneMask active) {
+  if (instruction.movement == Movement::prefix) return load_prefix(instruction, active);
+  if (!reads_matrices(instruction) || active == 0) return access_memory(instruction, active);
+  require_whole_warp(instruction, active);
+  const LaneMask rows = low_bits(8 * static_cast<int>(instruction.amount));
+  require_defined(instruction, instruction.sources[0], rows);
+  for (const Register matrix : instruction.values) set_taint(matrix, active, {});
+  access_memory(instruction, rows);
+}
 
 void Machine::access_memory(const Instruction& instruction, LaneMask active) {
   require_defined(instruction, instruction.sources[0], active);
@@ -31,7 +41,7 @@ void Machine::access_memory(const Instruction& instruction, LaneMask active) {
   }
 
   // Nearly always one round: the lanes that are in the same allocation or variable as the first.
-  const int bytes = bytes_of(instruction);
+  const int bytes = instruction.bytes();
   while (active != 0) {
     const int first = std::countr_zero(active);
     const Extent extent = extent_at(addresses[first], instruction.space);
@@ -45,16 +55,26 @@ void Machine::access_memory(const Instruction& instruction, LaneMask active) {
     if (extent.kind == Extent::Kind::constant && instruction.opcode != Opcode::load) {
       report_access("write to constant memory", instruction, first, addresses[first]);
     }
-    if (extent.kind == Extent::Kind::shared) check_races<true>(instruction, extent, addresses, lanes);
+    if (extent.kind == Extent::Kind::shared) {
+      if (!in_flight_.empty()) require_arrived(instruction, extent, addresses, lanes);
+      check_races<true>(instruction, extent, addresses, lanes);
+    } else if (reads_matrices(instruction)) {
+      report_access("matrix outside shared memory", instruction, first, addresses[first]);
+    }
     if (extent.kind == Extent::Kind::global) check_races<false>(instruction, extent, addresses, lanes);
     count_traffic(instruction, extent, addresses, lanes);
+    active &= ~lanes;
+    if (reads_matrices(instruction)) {
+      deal_rows(instruction, extent, addresses, lanes);
+      continue;
+    }
+    if (instruction.movement == Movement::asynchronous) begin_copy(instruction, extent, addresses, lanes);
     switch (instruction.value_bytes) {
       case 1: transfer<uint8_t>(instruction, extent, addresses, lanes); break;
       case 2: transfer<uint16_t>(instruction, extent, addresses, lanes); break;
       case 4: transfer<uint32_t>(instruction, extent, addresses, lanes); break;
       default: transfer<uint64_t>(instruction, extent, addresses, lanes); break;
     }
-    active &= ~lanes;
   }
 }
 
@@ -102,14 +122,17 @@ LaneMask Machine::lanes_within(const Extent& extent, const LaneAddresses& addres
 template <bool is_shared>
 void Machine::check_races(const Instruction& instruction, const Extent& extent,
                           const LaneAddresses& addresses, LaneMask active) {
-  const int size_bits = std::countr_zero(static_cast<unsigned>(bytes_of(instruction)));
+  const int size_bits = std::countr_zero(static_cast<unsigned>(instruction.bytes()));
   const Stamp first = ordering_.now() + warp_->first_thread + (instruction.is_atomic ? stamp::atomic : 0) +
                       (instruction.opcode == Opcode::load ? 0 : stamp::write);
-  const uint64_t origin = extent.start - extent.storage_offset;
+  // A row of a matrix goes to other lanes than the one that names it. A neighbour stands for those.
+  const int neighbours = reads_matrices(instruction) ? 1 : 0;
   for_each_lane(active, [&](int lane) {
-    const auto offset = static_cast<int64_t>(addresses[lane] - origin);
-    if (const Stamp rival = extent.history->record<is_shared>(offset, size_bits, first + lane, ordering_)) {
-      report_race(instruction, lane, addresses[lane], rival);
+    const int64_t offset = extent.offset_of(addresses[lane]);
+    for (int other = 0; other <= neighbours; ++other) {
+      if (const Stamp rival =
+              extent.history->record<is_shared>(offset, size_bits, first + (lane ^ other), ordering_))
+        report_race(instruction, lane ^ other, addresses[lane], rival);
     }
     if (instruction.is_atomic) ordering_.pass_atomic(warp_->first_thread + lane);
   });
@@ -119,7 +142,7 @@ template <class Value>
 void Machine::transfer(const Instruction& instruction, const Extent& extent, const LaneAddresses& addresses,
                        LaneMask active) {
   const int count = instruction.value_count;
-  const int bytes = bytes_of(instruction);
+  const int bytes = instruction.bytes();
   Storage& storage = *extent.storage;
   std::byte* const data = storage.data();
   const int64_t stride = extent.kind == Extent::Kind::local ? local_bytes_ : 0;
@@ -174,11 +197,15 @@ void Machine::read_unwritten(const Instruction& instruction, const Extent& exten
 
 void Machine::count_traffic(const Instruction& instruction, const Extent& extent,
                             const LaneAddresses& addresses, LaneMask active) {
-  const int bytes = bytes_of(instruction);
-  if (extent.kind == Extent::Kind::shared)
-    counters_.bank_conflicts += count_bank_conflicts(addresses, active, bytes);
-  if (extent.kind != Extent::Kind::global) return;
+  const int bytes = instruction.bytes();
   const int threads = std::popcount(active);
+  if (extent.kind == Extent::Kind::shared) {
+    const bool is_wavefront_read = kernel_.lanes == 64 && instruction.opcode == Opcode::load;
+    counters_.bank_conflicts += count_bank_conflicts(addresses, active, bytes, is_wavefront_read);
+    if (instruction.opcode != Opcode::store) counters_.shared_bytes_read += threads * bytes;
+    if (instruction.opcode != Opcode::load) counters_.shared_bytes_written += threads * bytes;
+  }
+  if (extent.kind != Extent::Kind::global) return;
   const int sectors = count_sectors(addresses, active);
   counters_.accesses_by_width[bytes] += threads;
   if (instruction.opcode != Opcode::store) {

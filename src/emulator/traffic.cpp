@@ -28,12 +28,17 @@ int count_sectors(const LaneAddresses& addresses, LaneMask active) {
   return distinct_units(addresses, active, 5, sectors);
 }
 
-int count_bank_conflicts(const LaneAddresses& addresses, LaneMask active, int bytes) {
+int count_bank_conflicts(const LaneAddresses& addresses, LaneMask active, int bytes, bool is_wavefront_read) {
   // Wide accesses are aligned, so two of them have all their banks in common or none.
   const int unit_bits = std::countr_zero(static_cast<unsigned>(std::max(bytes, 4)));
   const int lanes_in_phase = 128 >> unit_bits;
   int conflicts = 0;
-  for (LaneMask phase = low_bits(lanes_in_phase); phase != 0; phase <<= lanes_in_phase) {
+  for (int index = 0; index < max_lanes / lanes_in_phase; ++index) {
+    LaneMask phase = low_bits(lanes_in_phase) << index * lanes_in_phase;
+    if (is_wavefront_read && bytes == 16) {
+      const int first = index / 4 * 32 + index % 4 * 4;
+      phase = low_bits(4) << first | low_bits(4) << (first ^ 20);
+    }
     if ((active & phase) == 0) continue;
     LaneAddresses units;
     const int count = distinct_units(addresses, active & phase, unit_bits, units);

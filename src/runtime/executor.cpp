@@ -17,6 +17,9 @@ void add(KernelCounters& total, const KernelCounters& more) {
   for (const auto& [width, count] : more.accesses_by_width) total.accesses_by_width[width] += count;
   total.bank_conflicts += more.bank_conflicts;
   total.instructions += more.instructions;
+  total.matrix_instructions += more.matrix_instructions;
+  total.shared_bytes_read += more.shared_bytes_read;
+  total.shared_bytes_written += more.shared_bytes_written;
 }
 
 /// `taken` are the steps that `times` are for.

@@ -42,5 +42,12 @@ TEST(BankConflicts, ArePerPhaseOf128Bytes) {
   EXPECT_EQ(count_bank_conflicts(strided(32), warp, 16), 4);
 }
 
+TEST(BankConflicts, PairDistantLanesWhereAWavefrontReads16Bytes) {
+  EXPECT_EQ(count_bank_conflicts(strided(16), wavefront, 16, true), 0);
+  EXPECT_EQ(count_bank_conflicts(strided(128), 0b1'0001, 16, true), 0);
+  EXPECT_EQ(count_bank_conflicts(strided(128), lane_bit(0) | lane_bit(20), 16, true), 1);
+  EXPECT_EQ(count_bank_conflicts(strided(128), lane_bit(44) | lane_bit(56), 16, true), 1);
+}
+
 }  // namespace
 }  // namespace heddle::emulator

@@ -1,51 +1,14 @@
 """The emulator, on code that Heddle did not write: nvcc's PTX, and Clang's LLVM IR for AMDGPU."""
 
-import functools
-import os
-import shutil
-import subprocess
-import sysconfig
-import tempfile
-from pathlib import Path
-
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import heddle
+from foreign_kernels import finding, launcher
 from heddle.emulator import Unset, launch
 
-SOURCES = Path(__file__).parents[1] / "emulator"
 LANES = {"sm_90": 32, "gfx942": 64, "gfx1100": 32}
-
-
-def find_nvcc():
-    toolkit = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
-    packaged = Path(sysconfig.get_path("purelib")) / "nvidia" / "cu13"
-    return shutil.which(f"{toolkit}/bin/nvcc") or shutil.which(packaged / "bin/nvcc") or shutil.which("nvcc")
-
-
-@functools.cache
-def compiled(file, architecture):
-    if architecture.startswith("sm_"):
-        compiler = find_nvcc() or pytest.skip("nvcc is not installed")
-        command = [compiler, "-ptx", f"-arch={architecture}", "-lineinfo"]
-    else:
-        command = ["clang-22", "-x", "hip", "--offload-device-only", f"--offload-arch={architecture}"]
-        command += ["-nogpuinc", "-nogpulib", "-O2", "-S", "-emit-llvm"]
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder) / "code"
-        subprocess.run([*command, "-o", output, SOURCES / file], check=True)
-        return output.read_text()
-
-
-def launcher(file, architecture):
-    def run(kernel, grid, block, *args, shared_bytes=0):
-        args = [np.int32(arg) if isinstance(arg, int) else arg for arg in args]
-        return launch(compiled(file, architecture), kernel, grid, block, args, shared_bytes)
-
-    return run
 
 
 @pytest.fixture(params=LANES)
@@ -74,10 +37,6 @@ def floats(count):
 
 def ints(count):
     return np.arange(count, dtype=np.int32)
-
-
-def finding(pattern):
-    return pytest.raises(heddle.Error, match=pattern)
 
 
 def ptx_kernel(body):

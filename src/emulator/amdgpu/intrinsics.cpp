@@ -1,10 +1,12 @@
 #include "emulator/amdgpu/intrinsics.h"
 
+#include <charconv>
 #include <cmath>
 #include <map>
 #include <set>
 
 #include "emulator/lanewise.h"
+#include "emulator/matrices.h"
 
 namespace heddle::emulator::amdgpu {
 namespace {
@@ -77,10 +79,38 @@ const std::map<std::string_view, std::string_view> unsigned_names{
 const std::map<std::string_view, std::string_view> signed_names{
     {"smin", "min"}, {"smax", "max"}, {"abs", "abs"}, {"sadd.sat", "add.sat"}, {"ssub.sat", "sub.sat"}};
 
-const std::set<std::string_view> without_effect{
-    "assume",           "lifetime.start",       "lifetime.end",           "experimental.noalias.scope.decl",
-    "donothing",        "sideeffect",           "amdgcn.s.waitcnt",       "amdgcn.s.sleep",
-    "amdgcn.s.setprio", "amdgcn.sched.barrier", "amdgcn.s.barrier.signal"};
+const std::set<std::string_view> without_effect{"assume",
+                                                "lifetime.start",
+                                                "lifetime.end",
+                                                "experimental.noalias.scope.decl",
+                                                "donothing",
+                                                "sideeffect",
+                                                "amdgcn.s.waitcnt",
+                                                "amdgcn.s.sleep",
+                                                "amdgcn.s.setprio",
+                                                "amdgcn.sched.barrier",
+                                                "amdgcn.s.barrier.signal",
+                                                "amdgcn.sched.group.barrier",
+                                                "amdgcn.iglp.opt"};
+
+/// The ends of MFMA's names. ".1k" marks the second generation for bf16, which has twice the terms.
+const std::map<std::string_view, MatrixElement> mfma_elements{
+    {"f16", MatrixElement::f16}, {"bf16", MatrixElement::bf16}, {"bf16.1k", MatrixElement::bf16},
+    {"f32", MatrixElement::f32}, {"xf32", MatrixElement::tf32}, {"i8", MatrixElement::s8}};
+
+/// V_PERM_B32: each byte of `selectors` picks a byte of the pair, the sign of one of its halves, or a
+/// constant.
+uint32_t permute_bytes(uint32_t high, uint32_t low, uint32_t selectors) {
+  const uint64_t pair = uint64_t{high} << 32 | low;
+  uint32_t result = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    const uint32_t selector = selectors >> shift & 0xff;
+    const bool is_set =
+        selector > 12 || (selector >= 8 && selector < 12 && (pair >> (selector * 16 - 113) & 1) != 0);
+    result |= static_cast<uint32_t>(selector < 8 ? pair >> selector * 8 & 0xff : is_set ? 0xff : 0) << shift;
+  }
+  return result;
+}
 
 class IntrinsicDecoder {
  public:
@@ -152,6 +182,10 @@ class IntrinsicDecoder {
       return apply("sub", u64,
                    {compute_integer(builder_, "gt", type_by_prefix(), arguments_),
                     compute_integer(builder_, "lt", type_by_prefix(), arguments_)});
+    }
+    if (name_ == "amdgcn.perm") {
+      return builder_.compute(
+          lanewise([](uint32_t a, uint32_t b, uint32_t c) { return permute_bytes(a, b, c); }), arguments_);
     }
     return wavefront_function();
   }
@@ -226,6 +260,35 @@ class IntrinsicDecoder {
 
 Builder::Operands decode_intrinsic(const IntrinsicCall& call, Builder& builder) {
   return IntrinsicDecoder(call, builder).run();
+}
+
+Builder::Operands decode_mfma(std::string_view name, const std::array<Builder::Operands, 3>& matrices,
+                              int operand_bits, Builder& builder) {
+  // As in "amdgcn.mfma.f32.32x32x8f16" and "amdgcn.mfma.i32.16x16x32.i8".
+  const bool is_integer = name.starts_with("amdgcn.mfma.i32.");
+  if (!is_integer && !name.starts_with("amdgcn.mfma.f32.")) builder.reject();
+  name.remove_prefix(std::string_view("amdgcn.mfma.f32.").size());
+  std::array<int, 3> sizes{};
+  for (int& size : sizes) {
+    name.remove_prefix(std::from_chars(name.data(), name.data() + name.size(), size).ptr - name.data());
+    if (name.starts_with(&size == &sizes.back() ? '.' : 'x')) name.remove_prefix(1);
+  }
+  const auto [m, n, k] = sizes;
+  const auto element = mfma_elements.find(name);
+  // Those that multiply several blocks at once have more in each lane.
+  if (element == mfma_elements.end() || operand_bits * builder.lanes() != m * k * bits_of(element->second) ||
+      std::ssize(matrices[2]) * builder.lanes() != m * n)
+    builder.reject();
+
+  Builder::Operands results(matrices[2].size());
+  for (Register& result : results) result = builder.new_register();
+  const MatrixElement sum = is_integer ? MatrixElement::s32 : MatrixElement::f32;
+  builder.multiply({.shape = mfma_shape(m, n, k),
+                    .d = {sum, results},
+                    .a = {element->second, matrices[0]},
+                    .b = {element->second, matrices[1]},
+                    .c = {sum, matrices[2]}});
+  return results;
 }
 
 Register compute_integer(Builder& builder, std::string_view name, Type type, Builder::Operands operands) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "emulator/addresses.h"
+#include "emulator/lanewise.h"
+#include "emulator/ptx/matrix_instructions.h"
 #include "support/error.h"
 
 namespace heddle::emulator::ptx {
@@ -19,9 +21,7 @@ class Decoder {
  public:
   Decoder(const Statement& statement, Names& names, Builder& builder)
       : operands_(statement.operands), names_(names), builder_(builder) {
-    for (std::string_view rest = statement.name; !rest.empty();) {
-      const std::string_view word = rest.substr(0, rest.find('.'));
-      rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+    for (const std::string_view word : words_of(statement.name)) {
       const bool is_pair = word.ends_with("16x2");
       if (opcode_.empty()) {
         opcode_ = word;
@@ -45,7 +45,7 @@ class Decoder {
     if (opcode_ == "ld" || opcode_ == "ldu" || opcode_ == "st") return load_or_store();
     if (opcode_ == "atom" || opcode_ == "red") return atomic();
     if (opcode_ == "cvta" || opcode_ == "isspacep") return address_space();
-    if (opcode_ == "cvt") return convert();
+    if (opcode_ == "cvt") return has("tf32") ? round_to_tf32() : convert();
     if (opcode_ == "setp" || opcode_ == "set") return compare();
     if (opcode_ == "testp") return classify();
     if (opcode_ == "shfl") return shuffle();
@@ -241,6 +241,21 @@ class Decoder {
       return saturates && to.is_float() ? apply("saturate", to, {value}) : value;
     };
     write(0, is_packed_ ? packed({convert_operand(2), convert_operand(1)}) : convert_operand(1));
+  }
+
+  /// To ten bits of fraction: adds what carries into them where it should, and drops the rest.
+  void round_to_tf32() {
+    const std::string_view mode = take({"rna", "rn", "rz"});
+    if (mode.empty() || type() != types::f32) builder_.reject();
+    const Register value = read(1, types::f32);
+    Register half = constant(mode == "rna" ? 0x1000 : 0);
+    if (mode == "rn")
+      half = apply("add", u32, {constant(0xfff), apply("bfe", u32, {value, constant(13), constant(1)})});
+    const Operation round = lanewise([](uint32_t bits, uint32_t addend) {
+      const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+      return (is_nan ? 0x7fffffff : bits + addend) >> 13 << 13;
+    });
+    write(0, builder_.compute(round, {value, half}));
   }
 
   void compare() {
@@ -443,7 +458,7 @@ class Decoder {
 }  // namespace
 
 void decode_instruction(const Statement& statement, Names& names, Builder& builder) {
-  Decoder(statement, names, builder).run();
+  if (!decode_matrix_instruction(statement, names, builder)) Decoder(statement, names, builder).run();
 }
 
 }  // namespace heddle::emulator::ptx

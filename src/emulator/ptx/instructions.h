@@ -12,6 +12,7 @@ class Names {
   /// A register, or the constant that holds a variable's address.
   virtual Register value(std::string_view name) = 0;
   virtual Register writable(std::string_view name) = 0;
+  virtual bool is_predicate(Register value) const = 0;
   virtual Register carry_flag() = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <cctype>
 #include <charconv>
 #include <ranges>
+#include <set>
 
 #include "emulator/code.h"
 #include "emulator/ptx/instructions.h"
@@ -87,13 +88,14 @@ class KernelDecoder final : public Names {
     builder_.reject();
   }
 
+  bool is_predicate(Register value) const override { return predicates_.contains(value); }
   Register carry_flag() override { return carry_flag_; }
 
  private:
   struct Scope {
     std::map<std::string_view, Register> variables;
     std::unordered_map<std::string_view, Register> registers;
-    std::map<std::string_view, int64_t> register_families;
+    std::map<std::string_view, const Declaration*> register_families;
     std::map<std::string_view, Builder::Label> labels;
     std::map<std::string_view, const Statement*> branch_tables;
   };
@@ -105,8 +107,15 @@ class KernelDecoder final : public Names {
     const auto family = scope.register_families.find(name.substr(0, digits));
     int64_t index = INT64_MAX;
     std::from_chars(name.data() + digits, name.data() + name.size(), index);
-    if (family == scope.register_families.end() || index >= family->second) return std::nullopt;
-    return scope.registers[name] = builder_.new_register();
+    if (family == scope.register_families.end() || index >= family->second->register_count)
+      return std::nullopt;
+    return scope.registers[name] = new_register(*family->second);
+  }
+
+  Register new_register(const Declaration& declaration) {
+    const Register fresh = builder_.new_register();
+    if (declaration.type == types::predicate) predicates_.insert(fresh);
+    return fresh;
   }
 
   Register special_register(std::string_view name) {
@@ -155,9 +164,9 @@ class KernelDecoder final : public Names {
       fail("the emulator does not know .{} variables inside a function, such as {}", declaration.space,
            declaration.name);
     } else if (declaration.register_count > 0) {
-      scope.register_families[declaration.name] = declaration.register_count;
+      scope.register_families[declaration.name] = &declaration;
     } else {
-      scope.registers[declaration.name] = builder_.new_register();
+      scope.registers[declaration.name] = new_register(declaration);
     }
   }
 
@@ -272,6 +281,7 @@ class KernelDecoder final : public Names {
   GlobalVariables& globals_;
   Builder builder_;
   Register carry_flag_;
+  std::set<Register> predicates_;
   std::vector<Scope> scopes_;
   std::vector<const Function*> callers_;
   std::map<const Declaration*, uint64_t> shared_addresses_;

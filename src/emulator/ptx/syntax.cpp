@@ -326,6 +326,15 @@ class Parser {
 
 }  // namespace
 
+std::vector<std::string_view> words_of(std::string_view name) {
+  std::vector<std::string_view> words;
+  while (!name.empty()) {
+    words.push_back(name.substr(0, name.find('.')));
+    name.remove_prefix(std::min(words.back().size() + 1, name.size()));
+  }
+  return words;
+}
+
 std::optional<Type> type_named(std::string_view name) {
   if (name == "pred") return types::predicate;
   if (name == "bf16") return types::bf16;

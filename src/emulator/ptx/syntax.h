@@ -62,6 +62,9 @@ struct Module {
   std::map<std::string_view, Declaration> variables;
 };
 
+/// An opcode and its modifiers, without the dots between them.
+std::vector<std::string_view> words_of(std::string_view name);
+
 /// "f32", "b64", "pred" and so on. Untyped bits count as unsigned.
 std::optional<Type> type_named(std::string_view name);
 
