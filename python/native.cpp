@@ -134,6 +134,8 @@ void bind_compiler(nb::module_& module) {
       .def_rw("shapes", &CompileOptions::shapes)
       .def_rw("dims", &CompileOptions::dims)
       .def_rw("state", &CompileOptions::state)
+      .def("set_precision",
+           [](CompileOptions& self, const std::string& name) { self.precision = parse_precision(name); })
       .def_rw("memory_limit", &CompileOptions::memory_limit)
       .def_rw("prefetch", &CompileOptions::prefetch)
       .def_rw("sharding", &CompileOptions::sharding)

@@ -43,6 +43,9 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       "Feed an output to an input on the next run: 'present.*=past.*'");
   add("--grad", flags.compile.gradients, "NAME",
       "Also return the gradient of this input or weight, or of all that a glob matches");
+  add("--precision", flags.compile.precision, "f16|bf16|tf32",
+      "Round the factors of a float32 model's products");
+  command.get_option("--precision")->check(CLI::IsMember({"f32", "tf32", "f16", "bf16"}).description(""));
   add("--memory-limit", flags.compile.memory_limit, "128MiB", "Stream the weights that do not fit in this");
   add("--mesh", flags.compile.sharding.mesh, "a=2,b=2", "Spread the model over a mesh of devices");
   add("--shard", flags.compile.sharding.shardings, R"(NAME=[{"a"},{}])",

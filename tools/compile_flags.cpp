@@ -71,6 +71,7 @@ CompileOptions to_options(const CompileFlags& flags) {
   for (const auto& [name, text] : parse_assignments("--dim", flags.dims))
     options.dims[name] = parse_dim(name, text);
   for (const auto& [output, input] : parse_assignments("--state", flags.state)) options.state[output] = input;
+  options.precision = parse_precision(flags.precision);
   options.sharding = to_options(flags.sharding);
   try {
     if (flags.memory_limit) options.memory_limit = parse_bytes(*flags.memory_limit);

@@ -17,6 +17,7 @@ struct CompileFlags {
   std::vector<std::string> state;
   std::vector<std::string> gradients;
   std::optional<std::string> memory_limit;
+  std::string precision = "f32";
   ShardingFlags sharding;
   std::string dump_dir;
   bool no_optimize = false;

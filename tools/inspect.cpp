@@ -55,6 +55,7 @@ size_t name_column_width(const Report& report) {
 void print_summary(const Module& module) {
   const Report report = module.report();
   fmt::print("target   {}\n", report.target);
+  if (report.precision != "f32") fmt::print("products {}\n", report.precision);
   for (const ValueInfo& input : module.inputs())
     fmt::print("input    {}: {}\n", input.name, describe_type(input));
   for (const ValueInfo& output : module.outputs())

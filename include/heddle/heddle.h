@@ -21,6 +21,10 @@ struct Source;
 /// What a float32 model's matrix products may multiply. They always accumulate in float32.
 enum class Precision : uint8_t { f32, tf32, f16, bf16 };
 
+/// "f32", "tf32", "f16" or "bf16", and the reverse.
+std::string_view name_of(Precision precision);
+Precision parse_precision(std::string_view name);
+
 struct CompileOptions {
   /// "cpu" is this machine, and "cpu:x86-64-v3" is any CPU that LLVM knows by that name. GPUs are
   /// "cuda:sm_90", "nvptx:sm_90", "rocm:gfx942" and their relatives; with no architecture, the card is asked.

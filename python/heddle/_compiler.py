@@ -96,6 +96,7 @@ def compile(
     state: Mapping[str, str] | None = None,
     outputs: Sequence[str] | None = None,
     optimize: bool = True,
+    precision: str | None = None,
     memory_limit: int | str | None = None,
     prefetch: bool = True,
     mesh: Mapping[str, int] | None = None,
@@ -113,6 +114,7 @@ def compile(
         state: By output name, the input that it feeds on a context's next run; `*` matches alike.
         outputs: Any named values to return instead of the model's outputs.
         optimize: False gives each node its own kernel, with plain loops.
+        precision: "f16", "bf16" or "tf32" rounds the factors of a float32 model's matrix products.
         memory_limit: Bytes, or text such as "128MiB". Weights that do not fit in it are streamed.
         prefetch: False reads each streamed weight just before its kernel.
         mesh: The sizes of named axes of devices, major first.
@@ -132,6 +134,8 @@ def compile(
         options.memory_limit = _native.parse_bytes(memory_limit)
     elif memory_limit is not None:
         options.memory_limit = as_integer("memory_limit", memory_limit)
+    if precision is not None:
+        options.set_precision(as_text("precision", precision))
     options.optimize = bool(optimize)
     options.prefetch = bool(prefetch)
     if outputs is not None:

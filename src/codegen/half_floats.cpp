@@ -44,6 +44,12 @@ Expr encode_bits(DType half, const Expr& value) {
   return cast(DType::u16, unsigned_bits | ((bits >> 16) & 0x8000));
 }
 
+Expr round_to_tf32(const Expr& value) {
+  const Expr bits = bitcast(DType::u32, value);
+  return bitcast(DType::f32,
+                 select((bits & 0x7fffffff) > f32_infinity, 0x7fc00000, (bits + 0x1000) & 0xffffe000));
+}
+
 class Emulator {
  public:
   explicit Emulator(std::vector<DType> native) : native_(std::move(native)) {}
@@ -111,6 +117,7 @@ class Emulator {
 
   Expr widen_afresh(const Expr& expr) {
     const DType dtype = expr->dtype;
+    if (expr->op == Op::tf32) return round_to_tf32(widened(expr->operands[0]));
     if (expr->op == Op::bitcast) {
       const Expr bits = stored(expr->operands[0]);
       return is_half(dtype) ? decode(dtype, bitcast(DType::u16, bits)) : bitcast(dtype, bits);

@@ -1,5 +1,6 @@
 #include "codegen/cpu.h"
 #include "driver/pipeline.h"
+#include "driver/precision.h"
 #include "driver/shape_bindings.h"
 #include "driver/source.h"
 #include "driver/specializer.h"
@@ -41,6 +42,7 @@ Graph from_onnx(const std::filesystem::path& path) { return Graph({importer::Mod
 Graph from_onnx_bytes(std::string_view serialized) { return Graph({importer::Model::parse(serialized)}); }
 
 Module compile(Graph graph, const CompileOptions& options) {
+  driver::require_precision_suits(*graph.source_, options.precision);
   const driver::ShapeBindings bindings(*graph.source_, options);
   std::optional<relay::Graph> whole = import_for_every_run(*graph.source_, bindings);
   if (!whole) {

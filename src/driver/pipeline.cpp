@@ -2,6 +2,7 @@
 
 #include "driver/order.h"
 #include "driver/plan.h"
+#include "driver/precision.h"
 #include "relay/fusion.h"
 #include "relay/passes.h"
 #include "relay/printer.h"
@@ -72,6 +73,7 @@ runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window
       plan_program(graph, {kernels, calls, machine_code.sequences, windows},
                    {options.memory_limit, options.prefetch, target.is_gpu()}, evaluate);
   program.code = std::move(machine_code.code);
+  program.precision = name_of(options.precision);
   program.sources = std::move(sources);
   return program;
 }
@@ -93,6 +95,7 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
   relay::split_weights(graph);
   relay::store_state_in_place(graph);
   separate_outputs(graph);
+  apply_precision(graph, options.precision, target, evaluate);
   finish_step(graph, dump, "simplified.relay");
 
   if (!options.memory_limit)

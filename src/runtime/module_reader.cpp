@@ -129,7 +129,7 @@ class Decoder {
   }
 
   Launch decode(const fb::Launch* stored) const {
-    container_.require(stored->threads() >= 0, "a launch has a negative size");
+    container_.require(stored->threads() >= 0 && stored->shared_bytes() >= 0, "a launch has a negative size");
     for (const int64_t number : *stored->dims()) dim(number);
     std::vector<Location> args;
     for (const fb::Location* arg : *stored->args()) args.push_back(source(arg, 0));
@@ -143,7 +143,8 @@ class Decoder {
             .blocks = decode(stored->blocks()),
             .threads = stored->threads(),
             .dims = decode_all(stored->dims()),
-            .modules = decode_all(stored->modules())};
+            .modules = decode_all(stored->modules()),
+            .shared_bytes = stored->shared_bytes()};
   }
 
   Exchange decode(const fb::Exchange* stored) const {
@@ -269,6 +270,7 @@ ModuleFile::ModuleFile(const std::filesystem::path& path) : container_(path) {
   container_.require(variant.arena_bytes() >= 0, "its arena has a negative size");
   program_.arena_bytes = variant.arena_bytes();
   program_.arena_lower_bound_bytes = variant.arena_lower_bound_bytes();
+  if (variant.precision() != nullptr) program_.precision = variant.precision()->str();
   program_.dims = decoder.decode_all(manifest.dims());
   if (manifest.partition() != nullptr) program_.partition = decoder.decode(manifest.partition());
   program_.inputs = decoder.decode_all(manifest.inputs());

@@ -88,9 +88,10 @@ class ModuleWriter {
     const auto args = encode_all(launch.args);
     const auto nodes = encode_all(launch.nodes);
     const auto modules = encode_all(launch.modules);
-    return fb::CreateLaunchDirect(
-        builder_, launch.kernel.c_str(), &args, &nodes, launch.indexing_nodes.c_str(), launch.flops,
-        launch.bytes, launch.schedule.c_str(), encode(launch.blocks), launch.threads, &launch.dims, &modules);
+    return fb::CreateLaunchDirect(builder_, launch.kernel.c_str(), &args, &nodes,
+                                  launch.indexing_nodes.c_str(), launch.flops, launch.bytes,
+                                  launch.schedule.c_str(), encode(launch.blocks), launch.threads,
+                                  &launch.dims, &modules, launch.shared_bytes);
   }
 
   Offset<fb::Copy> encode(const Copy& copy) {
@@ -163,7 +164,7 @@ class ModuleWriter {
     return fb::CreateVariantDirect(builder_, code.target.c_str(), code.triple.c_str(), &features,
                                    kernel_abi_version, library, &weights, &steps, program.arena_bytes,
                                    program.arena_lower_bound_bytes, &sources, code.architecture.c_str(),
-                                   portable, &states, &shards, streaming);
+                                   portable, &states, &shards, streaming, program.precision.c_str());
   }
 
   template <class Range>

@@ -46,7 +46,8 @@ MemoryReport summarize_memory(const Program& program) {
 }  // namespace
 
 Report summarize(const Program& program) {
-  Report report{.target = program.code.target, .memory = summarize_memory(program)};
+  Report report{
+      .target = program.code.target, .memory = summarize_memory(program), .precision = program.precision};
   for (const Step& step : program.steps) {
     if (const auto* launch = std::get_if<Launch>(&step))
       report.kernels.push_back(

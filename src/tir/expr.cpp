@@ -19,19 +19,20 @@ constexpr auto op_names = std::to_array<std::string_view>({
     "min", "max", "eq", "ne", "lt", "le", "bit_and", "bit_or", "bit_xor", "bit_not", "shift_left", "shift_right",
     "select", "if_then_else", "neg", "abs", "floor", "ceil", "round", "sqrt", "exp", "expm1", "log", "log1p", "erf",
     "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "pow",
-    "shuffle_xor", "checked_index", "ramp", "broadcast"});
+    "shuffle_xor", "checked_index", "ramp", "broadcast", "tf32"});
 // clang-format on
-static_assert(op_names.size() == static_cast<size_t>(Op::broadcast) + 1);
+static_assert(op_names.size() == static_cast<size_t>(Op::tf32) + 1);
 
 bool is_choice(Op op) { return op == Op::select || op == Op::if_then_else; }
 bool is_constant(const Expr& expr) { return expr->op == Op::constant; }
 
 size_t arity(Op op) {
   if (is_choice(op)) return 3;
-  return op == Op::bit_not || (op >= Op::neg && op < Op::pow) ? 1 : 2;
+  return op == Op::bit_not || op == Op::tf32 || (op >= Op::neg && op < Op::pow) ? 1 : 2;
 }
 
 bool accepts(Op op, DType dtype) {
+  if (op == Op::tf32) return dtype == DType::f32;
   if (op < Op::add || op > Op::checked_index || op == Op::shuffle_xor) return false;
   if (is_float_function(op)) return is_float(dtype);
   if (op >= Op::bit_and && op <= Op::bit_not) return !is_float(dtype);

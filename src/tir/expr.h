@@ -37,6 +37,7 @@ enum class Op : uint8_t {
   checked_index,         ///< (index, extent): the index if it is below the extent and not negative; else the run fails.
   ramp,                  ///< (base, stride): lane i holds base + i * stride.
   broadcast,
+  tf32,                  ///< An f32 with its fraction rounded to 10 bits, ties away from zero.
 };
 // clang-format on
 

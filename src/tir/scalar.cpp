@@ -1,5 +1,6 @@
 #include "tir/scalar.h"
 
+#include <bit>
 #include <cmath>
 
 #include "support/dtype.h"
@@ -19,6 +20,11 @@ bool compare(Op op, T a, T b) {
   }
 }
 
+double round_to_tf32(double value) {
+  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
+  return std::isnan(value) ? value : std::bit_cast<float>((bits + 0x1000) & 0xffffe000);
+}
+
 double evaluate_float(Op op, double a, double b) {
   switch (op) {
     case Op::add: return a + b;
@@ -33,6 +39,7 @@ double evaluate_float(Op op, double a, double b) {
     case Op::floor: return std::floor(a);
     case Op::ceil: return std::ceil(a);
     case Op::round: return std::nearbyint(a);
+    case Op::tf32: return round_to_tf32(a);
     case Op::sqrt: return std::sqrt(a);
     case Op::exp: return std::exp(a);
     case Op::expm1: return std::expm1(a);

@@ -87,6 +87,7 @@ class CompileOptions:
     outputs: list[str]
     optimize: bool
     dump_dir: _Path
+    def set_precision(self, name: str, /) -> None: ...
 
 class Graph:
     def to_text(self) -> bytes: ...

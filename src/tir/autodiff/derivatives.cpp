@@ -61,7 +61,8 @@ std::vector<Partial> partials_of(const Expr& y) {
   const Expr& a = y->operands.front();
   const Expr& b = y->operands.back();
   switch (y->op) {
-    case Op::cast: return {{a, same}};
+    case Op::cast:
+    case Op::tf32: return {{a, same}};
     case Op::add: return {{a, same}, {b, same}};
     case Op::sub: return {{a, same}, {b, negated}};
     case Op::neg: return {{a, negated}};

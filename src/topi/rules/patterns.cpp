@@ -13,7 +13,7 @@ using namespace tir;
 namespace {
 
 Expr without_casts(const Expr& value) {
-  return value->op == Op::cast ? without_casts(value->operands[0]) : value;
+  return value->op == Op::cast || value->op == Op::tf32 ? without_casts(value->operands[0]) : value;
 }
 
 std::optional<Contraction> match_operands(const Block& block, const Expr& data, const Expr& weights) {
