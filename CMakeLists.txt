@@ -12,6 +12,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/Heddle.cmake)
+include(cmake/Sanitizers.cmake)
 
 find_package(fmt REQUIRED)
 

@@ -4,7 +4,7 @@ source "$(dirname "$0")/common.sh"
 
 packages=(
   build-essential ca-certificates ccache cmake git ninja-build python3-dev python3-venv shellcheck
-  clang-22 clang-format-22 clang-tidy-22 liblld-22-dev lld-22 llvm-22-dev libzstd-dev zlib1g-dev
+  clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev liblld-22-dev lld-22 llvm-22-dev libzstd-dev zlib1g-dev
   libonnx-dev libprotobuf-dev protobuf-compiler
   flatbuffers-compiler libflatbuffers-dev libcli11-dev libfmt-dev libpthreadpool-dev libxxhash-dev
   libminizip-dev nlohmann-json3-dev libgmock-dev libgtest-dev librapidcheck-dev

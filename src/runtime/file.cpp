@@ -33,6 +33,21 @@ fs::path temporary_beside(const fs::path& path) {
   return path.parent_path() / fmt::format(".heddle-{:08x}{:08x}.tmp", random(), random());
 }
 
+/// Where it can, this makes a file with no name yet, of which a killed process leaves nothing.
+Descriptor create(const fs::path& path) {
+  if (access("/proc/self/fd", F_OK) == 0) {
+    Descriptor nameless(open((path.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+    if (nameless.is_open()) return nameless;
+  }
+  return Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+}
+
+bool give_name(const Descriptor& file, const fs::path& path) {
+  return access(path.c_str(), F_OK) == 0 ||
+         linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file.number()).c_str(), AT_FDCWD, path.c_str(),
+                AT_SYMLINK_FOLLOW) == 0;
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -100,7 +115,7 @@ AtomicFile::AtomicFile(const fs::path& path)
     : name_(path.string()),
       destination_(file_to_replace(path)),
       temporary_(temporary_beside(destination_)),
-      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+      descriptor_(create(temporary_)) {
   if (!descriptor_.is_open()) fail_to_write();
 }
 
@@ -118,7 +133,8 @@ void AtomicFile::overwrite(size_t offset, std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
-  if (fsync(descriptor_.number()) != 0 || rename(temporary_.c_str(), destination_.c_str()) != 0)
+  if (fsync(descriptor_.number()) != 0 || !give_name(descriptor_, temporary_) ||
+      rename(temporary_.c_str(), destination_.c_str()) != 0)
     fail_to_write();
   temporary_.clear();
 }

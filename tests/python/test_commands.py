@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 import heddle
 from sample_models import AFFINE, LOOKUP, OPEN_AFFINE, parse
 
-BIN = Path(__file__).parents[2] / "build" / "bin"
+BIN = Path(heddle.__file__).parents[2] / "bin"
 
 
 @pytest.fixture(autouse=True)

@@ -15,9 +15,9 @@ import heddle
 from memory_models import RandomProgram, hourglass, layers, random, tied_embedding, with_weights
 from oracle import assert_same, run_onnxruntime
 from random_graphs import RandomGraph
+from test_commands import BIN
 
 ROOT = Path(__file__).parents[2]
-BIN = ROOT / "build" / "bin"
 IDS = np.array([0, 1002, -1, 517, 64])
 SEEDS = range(int(os.environ.get("HEDDLE_MEMORY_CASES", "6")))
 

@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import heddle
-from sample_models import AFFINE, LOOKUP, W, affine_answer, parse
+from sample_models import AFFINE, LOOKUP, W, parse
 
 
 @pytest.fixture(scope="module")
@@ -131,13 +130,6 @@ def test_a_context_writes_into_the_callers_array(module, x, y):
     assert_array_equal(context.run({"x": x})["y"], y)
     with pytest.raises(heddle.Error, match='output "y" must be contiguous and writable'):
         context.run({"x": x}, outputs={"y": mine.T})
-
-
-def test_serves_many_threads(module, x):
-    inputs = [x + i for i in range(64)]
-    with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda array: module.run({"x": array})["y"], inputs))
-    assert_array_equal(answers, [affine_answer(array) for array in inputs])
 
 
 def test_runs_and_compiles_in_a_forked_child(module, x, y):

@@ -167,6 +167,18 @@ TEST_F(SavedModule, SurvivesASaveThatFailsHalfway) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
 }
 
+TEST_F(SavedModule, SurvivesAKillDuringASave) {
+  const auto save_until_killed = [&] {
+    const rlimit small{bytes.size() / 2, bytes.size() / 2};
+    const Module other = make_module(sample_program(2));
+    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
+    setrlimit(RLIMIT_FSIZE, &small);
+    other.save(path);
+  };
+  EXPECT_EXIT(save_until_killed(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(read_file(path), bytes);
+}
+
 TEST_F(SavedModule, IsWrittenThroughALinkButNeverOverAFolder) {
   fs::create_symlink(path, folder / "link");
   make_module(sample_program(2)).save(folder / "link");
