@@ -38,8 +38,10 @@ class Outcome:
     """PTX, or AMD's assembly."""
 
 
-def for_llvm_22(code: str) -> str:
-    """Triton has a later LLVM, which spells some float constants in new ways. Nothing else is changed."""
+def for_emulator(code: str, architecture: str) -> str:
+    """Triton's LLVM IR does not name its processor, and spells some floats in a way that LLVM 22 does not."""
+    if not architecture.startswith("gfx"):
+        return code
 
     def respell(match: re.Match[str]) -> str:
         text = match[0]
@@ -49,6 +51,7 @@ def for_llvm_22(code: str) -> str:
             value = float(np.float32("nan" if "nan" in text else text))
         return "0x" + struct.pack(">d", value).hex().upper()
 
+    code = code.replace("attributes #0 = {", f'attributes #0 = {{ "target-cpu"="{architecture}"')
     return re.sub(r"(?<= )(f0x[0-9A-F]{8}\b|[+-]inf\b|[+-]q?nan(\(0x\w+\))?)", respell, code)
 
 
@@ -72,7 +75,7 @@ def run_in_emulator(launches: Sequence[Launch]) -> list[Outcome]:
     for one, built in zip(launches, json.loads(answer.stdout), strict=True):
         scratch = [np.uint64(0)] * 2  # Triton adds two pointers, which these kernels do not use.
         args = [*one.inputs, Unset(one.output), *scratch]
-        code = for_llvm_22(built["code"]) if one.architecture.startswith("gfx") else built["code"]
+        code = for_emulator(built["code"], one.architecture)
         counters = launch(code, one.kernel, one.blocks, built["threads"], args, built["shared_bytes"])
         outcomes.append(Outcome(counters, built["assembly"]))
     return outcomes
