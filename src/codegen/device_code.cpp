@@ -22,6 +22,10 @@ int64_t most_blocks(const DeviceKernel& kernel) {
   return std::clamp<int64_t>(upper_bound(kernel.blocks), 1, INT32_MAX);
 }
 
+int64_t dynamic_shared_bytes(const DeviceKernel& kernel, const Target& target) {
+  return kernel.shared_bytes > target.shared_bytes ? kernel.shared_bytes : 0;
+}
+
 std::span<const Var> symbolic_extents(const Func& kernel) { return std::span(kernel.dims).subspan(2); }
 
 bool fits_32_bits(const Expr& expr, const Analyzer& known) {

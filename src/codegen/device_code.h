@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/target.h"
 #include "tir/analyzer.h"
 #include "tir/device_kernel.h"
 
@@ -11,6 +12,8 @@ tir::Analyzer launch_ranges(const tir::DeviceKernel& kernel);
 
 /// How many blocks it has at most, and at least one.
 int64_t most_blocks(const tir::DeviceKernel& kernel);
+/// The shared memory that its launch must ask for, because the code cannot declare so much. Otherwise 0.
+int64_t dynamic_shared_bytes(const tir::DeviceKernel& kernel, const Target& target);
 /// The parameters that follow the pointers.
 std::span<const tir::Var> symbolic_extents(const tir::Func& kernel);
 

@@ -43,7 +43,7 @@ GpuLibrary compile_for_gpu(const std::vector<DeviceKernel>& kernels, const Targe
       map_to_vector(kernels, [&](const DeviceKernel& kernel) { return prepare(kernel, target); });
   if (target.backend != Backend::cuda) return compile_with_llvm(prepared, target);
 
-  std::string source = write_cuda_source(prepared);
+  std::string source = write_cuda_source(prepared, target);
   NvidiaCode code = compile_with_nvrtc(source, target.cpu);
   return {.binary = std::move(code.cubin),
           .portable = code.ptx,

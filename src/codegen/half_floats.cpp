@@ -73,6 +73,9 @@ class Emulator {
       atomic->target = element(atomic->target);
       atomic->value = widened(atomic->value);
       if (atomic->result) atomic->result = element(*atomic->result);
+    } else if (auto* call = stmt.as<WarpCall>()) {
+      for (Expr& result : call->results) result = element(result);
+      for (Expr& operand : call->operands) operand = stored(operand);
     } else if (auto* prefetch = stmt.as<Prefetch>()) {
       prefetch->element = element(prefetch->element);
     } else {

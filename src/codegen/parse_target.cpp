@@ -5,6 +5,7 @@
 #include "codegen/llvm/machine.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "tir/matrix_instructions.h"
 
 namespace heddle::codegen {
 namespace {
@@ -23,26 +24,40 @@ void check_architecture(const Target& target, std::span<const char* const> known
 }
 
 Target nvidia_target(const std::string& name, Backend backend, const std::string& architecture) {
-  // Cards have more shared memory, but a kernel can declare only this much statically.
-  const Target target{.name = name,
-                      .triple = "nvptx64-nvidia-cuda",
-                      .cpu = architecture,
-                      .backend = backend,
-                      .warp_size = 32,
-                      .shared_bytes = 48 << 10};
+  Target target{.name = name,
+                .triple = "nvptx64-nvidia-cuda",
+                .cpu = architecture,
+                .backend = backend,
+                .warp_size = 32,
+                .shared_bytes = 48 << 10};
   check_architecture(target, nvidia_architectures);
+  if (architecture.starts_with("sm_7")) return target;
+  // Some cards have more, but all the later ones that a module may run on have this much.
+  target.max_shared_bytes = 99 << 10;
+  target.multiprocessors = architecture == "sm_80" ? 108 : architecture.starts_with("sm_8") ? 80 : 132;
+  for (const tir::MatrixInstruction& instruction : tir::matrix_instructions()) {
+    if (!instruction.ptx.empty()) target.matrix_instructions.push_back(instruction.name);
+  }
+  target.matrix_instructions.emplace_back(tir::load_matrices);
+  target.matrix_instructions.emplace_back(tir::load_transposed_matrices);
   return target;
 }
 
 Target amd_target(const std::string& name, const std::string& architecture) {
   const int wavefront = architecture.starts_with("gfx9") ? 64 : 32;
-  const Target target{.name = name,
-                      .triple = "amdgcn-amd-amdhsa",
-                      .cpu = architecture,
-                      .backend = Backend::rocm,
-                      .warp_size = wavefront,
-                      .shared_bytes = 64 << 10};
+  Target target{.name = name,
+                .triple = "amdgcn-amd-amdhsa",
+                .cpu = architecture,
+                .backend = Backend::rocm,
+                .warp_size = wavefront,
+                .shared_bytes = 64 << 10};
   check_architecture(target, amd_architectures);
+  const bool is_mi200 = architecture == "gfx90a";
+  if (!is_mi200 && architecture != "gfx942" && architecture != "gfx950") return target;
+  target.multiprocessors = is_mi200 ? 104 : 304;
+  target.matrix_instructions = {"mfma_16x16x16_f16", "mfma_32x32x8_f16", "mfma_16x16x16_bf16",
+                                "mfma_32x32x8_bf16", is_mi200 ? "mfma_16x16x16_i8" : "mfma_16x16x32_i8"};
+  if (architecture == "gfx942") target.matrix_instructions.emplace_back("mfma_16x16x8_tf32");
   return target;
 }
 

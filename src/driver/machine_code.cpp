@@ -1,6 +1,7 @@
 #include "driver/machine_code.h"
 
 #include "codegen/cpu.h"
+#include "codegen/device_code.h"
 #include "codegen/gpu.h"
 #include "runtime/gpu/devices.h"
 #include "schedule/lower.h"
@@ -54,7 +55,8 @@ MachineCode generate_for_gpu(const std::vector<tir::Func>& scheduled, const Targ
                                 parameter_names(kernel.func),
                                 kernel.blocks,
                                 kernel.threads,
-                                {kernel.func.dims.begin() + 2, kernel.func.dims.end()}});
+                                {kernel.func.dims.begin() + 2, kernel.func.dims.end()},
+                                codegen::dynamic_shared_bytes(kernel, target)});
       kernels.push_back(kernel);
     }
     for (const tir::Buffer& buffer : launches.workspace)

@@ -124,8 +124,11 @@ SpatialLoops::SpatialLoops(const Site& site, size_t from_depth, NameSupply& name
     if (feeds(loop->var, original, IterKind::reduction)) {
       reduction_loops.push_back(loop->var);
     } else {
-      loops.push_back({copies[loop->var] = make_var(names.fresh(loop->var->name)), loop->extent, loop->kind,
-                       loop->partitioned});
+      loops.push_back({.var = copies[loop->var] = make_var(names.fresh(loop->var->name)),
+                       .extent = loop->extent,
+                       .kind = loop->kind,
+                       .partitioned = loop->partitioned,
+                       .digit_stride = loop->digit_stride});
     }
   }
   for (const Expr& condition : conjuncts(original.predicate)) {
@@ -166,7 +169,15 @@ void split_off_init(Func& func, const Site& block, size_t depth, const std::stri
   body.insert(loop, initialization(block, depth, name, loop_names));
 }
 
+void Refusal::unless_outside_instruction(const Site& loop) const {
+  for (const For* around : concatenate(loop.loops, {&loop.loop()})) {
+    if (!around->instruction.empty())
+      (*this)("loop {} runs as part of {}", loop.loop().var->name, around->instruction);
+  }
+}
+
 void Refusal::unless_serial(const For& loop) const {
+  if (!loop.instruction.empty()) (*this)("loop {} is already tensorized", loop.var->name);
   if (loop.kind != LoopKind::serial)
     (*this)("loop {} is already {}", loop.var->name, syntax::loop_kinds.at(static_cast<size_t>(loop.kind)));
 }

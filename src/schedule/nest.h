@@ -76,6 +76,8 @@ class Refusal {
   }
 
   void unless_serial(const tir::For& loop) const;
+  /// Requires a loop that is no part of a tensorized nest.
+  void unless_outside_instruction(const Site& loop) const;
   void unless_transparent(const tir::Block& block) const;
   void unless_only_writer(tir::Func& func, const tir::Block& block) const;
   /// Requires a block that is free to move: alone in its nest, and the only writer of its buffers.

@@ -110,6 +110,8 @@ constexpr auto rows = std::to_array<Row>({
     row<&Schedule::reindex>("reindex"),
     row<&Schedule::parallel>("parallel"),
     row<&Schedule::bind>("bind"),
+    row<&Schedule::bind_digit>("bind_digit"),
+    row<&Schedule::tensorize>("tensorize"),
     row<&Schedule::vectorize>("vectorize"),
     row<&Schedule::unroll>("unroll"),
     row<&Schedule::partition>("partition"),

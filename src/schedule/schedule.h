@@ -7,6 +7,7 @@
 #include "schedule/trace.h"
 #include "support/names.h"
 #include "tir/index_map.h"
+#include "tir/matrix_instructions.h"
 #include "tir/stmt.h"
 
 namespace heddle::schedule {
@@ -86,6 +87,19 @@ class Schedule {
   /// While one iteration of `ahead` runs, fetches the part of `input` that the next one reads, a little in
   /// each iteration of the inner loop `spread`.
   void prefetch(const std::string& input, const Loop& ahead, const Loop& spread);
+
+  // Using a GPU's warps and matrix units.
+
+  /// Runs iteration `i` in every thread whose index has the digit `thread // stride % extent == i`. Such
+  /// loops nest, in any order. A reduction over one exchanges values among those lanes of a warp.
+  void bind_digit(const Loop& loop, int64_t stride);
+  /// Splits a loop into {rounds, lanes, run}, binds the lanes and unrolls the rest. Blocks that are
+  /// distributed alike pass their results on in registers.
+  std::array<Loop, 3> distribute(const Loop& loop, const tir::Distribution& distribution);
+  /// Runs `loop` and the two inside it, over the rows, columns and depth of a warp's tile of a product, as a
+  /// matrix instruction. The depth goes outermost, and the others are distributed as the instruction's
+  /// result.
+  void tensorize(const Loop& loop, const std::string& instruction);
 
   // Placing blocks.
 

@@ -33,6 +33,8 @@ struct Target {
   std::vector<std::string> matrix_instructions;  ///< From tir/matrix_instructions.h, the preferred first.
   bool has_async_copies = false;  ///< From global to shared memory, without passing through registers.
 
+  /// The shared memory that one block can have.
+  int64_t shared_limit() const { return max_shared_bytes > shared_bytes ? max_shared_bytes : shared_bytes; }
   bool is_gpu() const { return backend != Backend::cpu; }
   int vector_lanes(DType dtype) const { return vector_bytes / static_cast<int>(size_of(dtype)); }
 };

@@ -204,6 +204,16 @@ class Parser : public ExprParser {
     For f;
     f.partitioned = lexer_.accept("partitioned");
     f.kind = kind<LoopKind>(syntax::loop_kinds);
+    if (f.kind == LoopKind::thread_digit) {
+      lexer_.expect("(");
+      f.digit_stride = number<int64_t>();
+      lexer_.expect(")");
+    }
+    if (lexer_.accept("tensorized")) {
+      lexer_.expect("(");
+      f.instruction = lexer_.word();
+      lexer_.expect(")");
+    }
     if (!lexer_.accept("for")) lexer_.reject("expected a statement");
     f.var = make_var(lexer_.word());
     lexer_.expect("in");

@@ -68,9 +68,11 @@ class Printer {
 
   void operator()(const For& loop) {
     const std::string extent = expr(loop.extent);
-    const std::string kind = loop.kind == LoopKind::serial
-                                 ? ""
-                                 : fmt::format("{} ", syntax::loop_kinds.at(static_cast<size_t>(loop.kind)));
+    std::string kind(loop.kind == LoopKind::serial ? ""
+                                                   : syntax::loop_kinds.at(static_cast<size_t>(loop.kind)));
+    if (loop.kind == LoopKind::thread_digit) kind += fmt::format("({})", loop.digit_stride);
+    if (!kind.empty()) kind += " ";
+    if (!loop.instruction.empty()) kind += fmt::format("tensorized({}) ", loop.instruction);
     open(fmt::format("{}{}for {} in {}", loop.partitioned ? "partitioned " : "", kind, declare(loop.var),
                      extent));
     close(loop.body);

@@ -170,6 +170,7 @@ Func with_separate_outputs(Func func) {
 }
 
 std::vector<Expr> targets_of(const Stmt& stmt) {
+  if (const auto* call = stmt.as<WarpCall>()) return call->results;
   if (const auto* store = stmt.as<Store>()) return map_to_vector(store->assignments, &Assignment::target);
   if (const auto* block = stmt.as<Block>()) return map_to_vector(block->assignments, &Assignment::target);
   if (const auto* atomic = stmt.as<Atomic>())
@@ -186,6 +187,7 @@ std::vector<Expr> reads_of(const Stmt& stmt) {
   if (const auto* loop = stmt.as<For>()) collect(loop->extent);
   if (const auto* branch = stmt.as<If>()) collect(branch->condition);
   if (const auto* atomic = stmt.as<Atomic>()) collect(atomic->value);
+  if (const auto* call = stmt.as<WarpCall>()) std::ranges::for_each(call->operands, collect);
   if (const auto* store = stmt.as<Store>())
     std::ranges::for_each(store->assignments, collect, &Assignment::value);
   return reads;

@@ -30,7 +30,10 @@ class Verifier {
 
   void operator()(const For& loop) {
     check_scalar(loop.extent, DType::i64);
-    const bool needs_constant = loop.kind == LoopKind::vectorized || loop.kind == LoopKind::unrolled;
+    const bool needs_constant = loop.kind == LoopKind::vectorized || loop.kind == LoopKind::unrolled ||
+                                loop.kind == LoopKind::thread_digit;
+    if (loop.kind == LoopKind::thread_digit && loop.digit_stride < 1)
+      reject("loop {} needs a positive stride", loop.var->name);
     if (needs_constant && !loop.extent.as_int()) reject("loop {} needs a constant extent", loop.var->name);
     if (contains(vars_, loop.var)) reject("{} is bound twice", loop.var->name);
     vars_.push_back(loop.var);

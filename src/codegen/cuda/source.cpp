@@ -4,6 +4,7 @@
 
 #include "codegen/atomics.h"
 #include "codegen/cuda/operations.h"
+#include "codegen/cuda/warp_calls.h"
 #include "codegen/device_code.h"
 #include "support/containers.h"
 #include "support/dtype.h"
@@ -87,6 +88,8 @@ void count_own_uses(const Stmt& stmt, UseCounts& uses) {
     uses.add_target(atomic->target);
     uses.add(atomic->value);
     if (atomic->result) uses.add_target(*atomic->result);
+  } else if (const auto* call = stmt.as<WarpCall>()) {
+    for (const Expr& element : concatenate(call->results, call->operands)) uses.add_target(element);
   } else if (const auto* branch = stmt.as<If>()) {
     uses.add(branch->condition);
   } else if (const auto* loop = stmt.as<For>()) {
@@ -108,8 +111,8 @@ std::string vector_type(const Expr& access) {
 
 class KernelWriter {
  public:
-  KernelWriter(const DeviceKernel& kernel, Prelude& prelude)
-      : kernel_(kernel), prelude_(prelude), known_(launch_ranges(kernel)) {
+  KernelWriter(const DeviceKernel& kernel, const Target& target, Prelude& prelude)
+      : kernel_(kernel), target_(target), prelude_(prelude), known_(launch_ranges(kernel)) {
     walk(kernel.func.body, [&](const Stmt& stmt) { count_own_uses(stmt, kernel_uses_); });
   }
 
@@ -124,8 +127,11 @@ class KernelWriter {
     params.emplace_back("BadIndex* __restrict__ bad_index");
     for (const Var& dim : symbolic_extents(func)) params.push_back("long long " + bind_extent(dim));
 
-    if (kernel_.shared_bytes > 0)
+    if (dynamic_shared_bytes(kernel_, target_) > 0) {
+      line("extern __shared__ __align__(16) unsigned char shared_memory[];");
+    } else if (kernel_.shared_bytes > 0) {
       line("__shared__ __align__(16) unsigned char shared_memory[{}];", kernel_.shared_bytes);
+    }
     bind_index(func.dims[0], "blockIdx.x", most_blocks(kernel_));
     bind_index(func.dims[1], "threadIdx.x", kernel_.threads);
     write(func.body);
@@ -190,7 +196,6 @@ class KernelWriter {
 
   void write_statement(const Block& /*block*/) { fail("a function must be lowered before code generation"); }
   void write_statement(const Prefetch& /*hint*/) {}
-  void write_statement(const WarpCall& call) { fail("CUDA has no instruction {}", call.instruction); }
   void write_statement(const Commit& /*commit*/) {
     line(R"(asm volatile("cp.async.commit_group;" ::: "memory");)");
   }
@@ -252,6 +257,14 @@ class KernelWriter {
       sides.emplace_back(element(target, "").text, result.text);
     }
     for (const auto& [target, value] : sides) line("{} = {};", target, value);
+  }
+
+  void write_statement(const WarpCall& call) {
+    const auto first = [&](const Expr& access) {
+      return element(access->buffer(first_index(access)), "").text;
+    };
+    const std::vector<std::string> results = map_to_vector(call.results, first);
+    line("{}", write_warp_call(call, results, map_to_vector(call.operands, first)));
   }
 
   void write_statement(const Atomic& atomic) {
@@ -390,6 +403,7 @@ class KernelWriter {
   }
 
   const DeviceKernel& kernel_;
+  const Target& target_;
   Prelude& prelude_;
   Analyzer known_;
   Identifiers names_;
@@ -405,10 +419,11 @@ class KernelWriter {
 
 }  // namespace
 
-std::string write_cuda_source(const std::vector<DeviceKernel>& kernels) {
+std::string write_cuda_source(const std::vector<DeviceKernel>& kernels, const Target& target) {
   Prelude prelude;
   std::string definitions;
-  for (const DeviceKernel& kernel : kernels) definitions += "\n" + KernelWriter(kernel, prelude).write();
+  for (const DeviceKernel& kernel : kernels)
+    definitions += "\n" + KernelWriter(kernel, target, prelude).write();
   return prelude.text() + definitions;
 }
 

@@ -46,6 +46,8 @@ Emitter::Emitter(llvm::Function* function)
 
 void Emitter::emit_barrier() { fail("a barrier needs a GPU target"); }
 
+void Emitter::emit_warp_call(const WarpCall& call) { fail("{} needs a GPU target", call.instruction); }
+
 llvm::SyncScope::ID Emitter::atomic_scope() { return llvm::SyncScope::System; }
 
 void Emitter::emit_atomic(const Atomic& atomic) {
@@ -115,6 +117,8 @@ void Emitter::emit(const Body& body) {
       emit_barrier();
     } else if (const auto* atomic = stmt.as<Atomic>()) {
       emit_atomic(*atomic);
+    } else if (const auto* call = stmt.as<WarpCall>()) {
+      emit_warp_call(*call);
     } else if (const auto* prefetch = stmt.as<Prefetch>()) {
       constexpr int for_reading = 0, into_second_level = 2, data_cache = 1;
       ir_.CreateIntrinsic(ir_.getVoidTy(), llvm::Intrinsic::prefetch,

@@ -30,6 +30,7 @@ class Emitter {
 
   // What GPUs do differently.
   virtual void emit_barrier();
+  virtual void emit_warp_call(const tir::WarpCall& call);
   virtual void emit_atomic(const tir::Atomic& atomic);
   /// Which threads an atomic is atomic among.
   virtual llvm::SyncScope::ID atomic_scope();
@@ -47,6 +48,7 @@ class Emitter {
                            llvm::function_ref<llvm::Value*()> else_part);
   llvm::Type* stored_type(const tir::Expr& access);
   llvm::Value* address_of(const tir::Expr& access);
+  void store(const tir::Expr& access, llvm::Value* address, llvm::Value* value);
 
   llvm::IRBuilder<> ir_;
   std::unordered_map<tir::Var, llvm::Value*> vars_;
@@ -66,7 +68,6 @@ class Emitter {
 
   bool is_within_buffer(const tir::Expr& access) const;
   llvm::Value* load(const tir::Expr& access);
-  void store(const tir::Expr& access, llvm::Value* address, llvm::Value* value);
 
   llvm::Value* mask_ = nullptr;  ///< The active lanes, or null for all.
   std::unordered_map<tir::Expr, llvm::Value*>

@@ -8,9 +8,11 @@
 #include "codegen/atomics.h"
 #include "codegen/device_code.h"
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/warp_calls.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "tir/matrix_instructions.h"
 
 namespace heddle::codegen {
 
@@ -112,11 +114,14 @@ class GpuEmitter : public Emitter {
 
   Value* shared_memory() {
     if (shared_ == nullptr) {
-      auto* type = llvm::ArrayType::get(ir_.getInt8Ty(), std::max<int64_t>(kernel_.shared_bytes, 1));
-      shared_ =
-          new llvm::GlobalVariable(*function_->getParent(), type, false, llvm::GlobalValue::InternalLinkage,
-                                   llvm::UndefValue::get(type), kernel_.func.name + ".shared", nullptr,
-                                   llvm::GlobalValue::NotThreadLocal, shared_space);
+      const bool is_dynamic = dynamic_shared_bytes(kernel_, target_) > 0;
+      auto* type =
+          llvm::ArrayType::get(ir_.getInt8Ty(), is_dynamic ? 0 : std::max<int64_t>(kernel_.shared_bytes, 1));
+      shared_ = new llvm::GlobalVariable(
+          *function_->getParent(), type, false,
+          is_dynamic ? llvm::GlobalValue::ExternalLinkage : llvm::GlobalValue::InternalLinkage,
+          is_dynamic ? nullptr : llvm::UndefValue::get(type), kernel_.func.name + "$shared", nullptr,
+          llvm::GlobalValue::NotThreadLocal, shared_space);
       shared_->setAlignment(widest_access);
     }
     return shared_;
@@ -139,6 +144,19 @@ class GpuEmitter : public Emitter {
     }
     emit(allocate.body);
     buffers_.erase(buffer);
+  }
+
+  void emit_warp_call(const WarpCall& call) override {
+    const bool is_load = call.instruction == load_matrices || call.instruction == load_transposed_matrices;
+    const std::vector<Value*> values =
+        is_load ? emit_matrix_load(ir_, call.instruction, call.results.size(), address_of(call.operands[0]))
+                : emit_matrix_product(
+                      ir_, call.instruction,
+                      map_to_vector(call.operands, [&](const Expr& operand) { return emit(operand); }));
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Expr& result = call.results[i];
+      store(result, address_of(result), ir_.CreateBitCast(values[i], stored_type(result)));
+    }
   }
 
   /// Fences order it, since the NVPTX back end ignores an atomic instruction's own ordering.

@@ -3,6 +3,7 @@
 
 #include "schedule/lowering/passes.h"
 #include "schedule/lowering/procedures.h"
+#include "schedule/warps.h"
 #include "support/containers.h"
 #include "tir/barriers.h"
 #include "tir/procedure.h"
@@ -94,15 +95,72 @@ std::vector<Access> accesses_inside(const std::vector<For*>& outer, const std::v
   });
 }
 
-/// Allocates just `region` of the buffer around `scope`, once for each iteration of `group`.
+/// A digit of the thread's index that every access has as `index // run % lanes` on one axis.
+struct Owner {
+  size_t axis;
+  int64_t run;
+  int64_t lanes;
+};
+
+std::optional<Owner> as_owner(const For& digit, const Region& region, const std::vector<Use>& uses) {
+  std::optional<Owner> owner;
+  for (const Use& use : uses) {
+    const auto same = std::ranges::find_if(use.loops, [&](const For* loop) {
+      return is_digit_loop(*loop) && loop->digit_stride == digit.digit_stride && loop->extent == digit.extent;
+    });
+    if (same == use.loops.end()) return std::nullopt;
+    const Var& var = (*same)->var;
+    for (size_t axis = 0; !owner && axis < region.size(); ++axis) {
+      const auto run = is_index(use.indices[axis]) ? stride_of(use.indices[axis], var) : std::nullopt;
+      if (run > 0) owner = Owner{axis, *run, digit.extent.int_value()};
+    }
+    if (!owner) return std::nullopt;
+    const Expr index = use.indices[owner->axis] - region[owner->axis].min;
+    if (!Analyzer(to_axes(use.loops))
+             .can_prove(eq(floor_mod(floor_div(index, owner->run), owner->lanes), var)))
+      return std::nullopt;
+  }
+  return owner;
+}
+
+/// The digits that share out the writes, longest runs first, if each thread then reads only what it wrote.
+/// Loops before `depth` are outside the buffer's life.
+std::optional<std::vector<Owner>> owners_of(const Region& region, const std::vector<Use>& uses,
+                                            size_t depth) {
+  std::set<std::pair<int64_t, int64_t>> seen;
+  std::vector<Owner> owners;
+  for (const Use& use : uses) {
+    for (const For* loop : std::span(use.loops).subspan(depth)) {
+      if (!use.writes || !is_digit_loop(*loop) ||
+          !seen.emplace(loop->digit_stride, digit_period(*loop)).second)
+        continue;
+      const auto owner = as_owner(*loop, region, uses);
+      if (!owner) return std::nullopt;
+      for (const Owner& other : owners) {
+        const bool are_apart = other.axis != owner->axis || other.run % (owner->run * owner->lanes) == 0 ||
+                               owner->run % (other.run * other.lanes) == 0;
+        if (!are_apart) return std::nullopt;
+      }
+      owners.push_back(*owner);
+    }
+  }
+  std::ranges::stable_sort(owners, std::greater(), &Owner::run);
+  return owners;
+}
+
+/// Allocates just `region` of the buffer around `scope`, once for each iteration of `groups`. Where digits
+/// own its elements, a thread keeps only its own.
 Allocate& allocate_around(Body& scope, const Buffer& buffer, const Region& region,
-                          const std::optional<Axis>& group) {
-  const Buffer compact(
-      buffer.name(), buffer.dtype(),
-      concatenate(group ? Shape{group->extent} : Shape{}, map_to_vector(region, &Range::extent)));
+                          const std::vector<Axis>& groups = {}, const std::vector<Owner>& owners = {}) {
+  Shape shape = map_to_vector(region, &Range::extent);
+  for (const auto& [axis, run, lanes] : owners)
+    shape[axis] = simplify(ceil_div(shape[axis], run * lanes) * run);
+  const Buffer compact(buffer.name(), buffer.dtype(), concatenate(extents_of(groups), shape));
   rewrite_accesses(scope, buffer, [&](Indices indices) {
     for (size_t axis = 0; axis < indices.size(); ++axis) indices[axis] = indices[axis] - region[axis].min;
-    return compact(concatenate(group ? Indices{group->var} : Indices{}, indices));
+    for (const auto& [axis, run, lanes] : owners)
+      indices[axis] = floor_div(indices[axis], run * lanes) * run + floor_mod(indices[axis], run);
+    return compact(concatenate(vars_of(groups), indices));
   });
   Allocate allocate{compact, std::exchange(scope, {})};
   return *scope.emplace_back(std::move(allocate)).as<Allocate>();
@@ -142,10 +200,16 @@ void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& u
   }
 
   Region region = touched_region(buffer, accesses, known);
-  if (!is_shared) pad_rows_to_vectors(region, uses);
-  Allocate& allocate = allocate_around(outer.empty() ? func.body : outer.back()->body, buffer, region,
-                                       is_shared ? find_axis(outer, LoopKind::thread_y) : std::nullopt);
-  if (is_shared) allocate.shared_offset = 0;
+  Body& scope = outer.empty() ? func.body : outer.back()->body;
+  if (const auto owners = is_shared ? std::nullopt : owners_of(region, uses, outer.size())) {
+    pad_rows_to_vectors(region, uses);
+    allocate_around(scope, buffer, region, {}, *owners);
+    return;
+  }
+  std::vector<For*> groups = outer;
+  std::erase_if(groups,
+                [](const For* loop) { return loop->kind != LoopKind::thread_y && !is_digit_loop(*loop); });
+  allocate_around(scope, buffer, region, to_axes(groups)).shared_offset = 0;
 }
 
 bool has_ordered_atomic(const Body& body) {
@@ -170,15 +234,15 @@ bool privatize(Func& func, const Buffer& buffer) {
   outer.erase(std::ranges::find_if(outer, may_pass_values), outer.end());
   if (outer.empty()) return false;
   allocate_around(outer.back()->body, buffer,
-                  touched_region(buffer, accesses_inside(outer, uses), Analyzer(to_axes(outer))),
-                  std::nullopt);
+                  touched_region(buffer, accesses_inside(outer, uses), Analyzer(to_axes(outer))));
   return true;
 }
 
 void flatten(Buffer& buffer, Body& scope) {
   const Buffer flat(buffer.name(), buffer.dtype(), {simplify(element_count(buffer.shape()))});
-  rewrite_accesses(scope, buffer,
-                   [&](const Indices& indices) { return flat(flatten_indices(indices, buffer.shape())); });
+  rewrite_accesses(scope, buffer, [&](const Indices& indices) {
+    return flat(indices.size() == 1 ? indices[0] : flatten_indices(indices, buffer.shape()));
+  });
   buffer = flat;
 }
 

@@ -4,7 +4,7 @@
 #include "schedule/lowering/gpu_passes.h"
 #include "schedule/lowering/passes.h"
 #include "schedule/lowering/procedures.h"
-#include "schedule/nest.h"
+#include "schedule/warps.h"
 #include "support/containers.h"
 #include "support/math.h"
 #include "tir/extents.h"
@@ -83,6 +83,12 @@ Geometry arrange_threads(Body& body, const Target& target, const Refusal& refuse
       refuse("loop {} must be outermost, with nothing beside it", loop.var->name);
     // A branch on the group could part the threads before a barrier.
     if (group != nullptr) loop.partitioned = false;
+    if (is_digit_loop(loop)) {
+      for_each_loop(loop.body, [](For& inner) { inner.partitioned = false; });
+      loop.partitioned = false;
+      width = std::max(width, round_up(digit_period(loop), target.warp_size));
+      shuffles = true;
+    }
     if (loop.kind != LoopKind::thread_x) return;
     for_each_loop(loop.body, [&](const For& inner) {
       if (inner.kind == LoopKind::thread_x)
@@ -126,6 +132,7 @@ Body without_bound_loops(Body body) {
 
 DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refuse) {
   const bool is_procedure = is_hand_written(launch);
+  for (const Site& site : block_sites(launch)) require_distinct_digits(site, refuse);
   const Geometry geometry = arrange_threads(launch.body, target, refuse);
   DeviceKernel kernel{.blocks = simplify(element_count(extents_of(geometry.blocks))),
                       .threads = (geometry.y.extent * geometry.x.extent).int_value()};
@@ -136,19 +143,22 @@ DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refu
     refuse("the grid would have {} blocks, and the limit is {}", kernel.blocks.int_value(), INT32_MAX);
   const int64_t most_blocks = std::clamp<int64_t>(upper_bound(kernel.blocks), 1, INT32_MAX);
 
+  lower_matrix_instructions(launch, target);
   lower_parallel_reductions(launch, geometry.x, target);
   remove_blocks(launch);
   simplify_statements(launch);
   place_temporaries(launch);
+  gather_digit_loops(launch, geometry.x);
   kernel.shared_bytes = plan_shared_memory(launch);
-  if (kernel.shared_bytes > target.shared_bytes)
+  if (kernel.shared_bytes > target.shared_limit())
     refuse("a block would need {} bytes of shared memory, and the limit is {}", kernel.shared_bytes,
-           target.shared_bytes);
+           target.shared_limit());
   synchronize_threads(launch, geometry.x, is_procedure);
   guard_empty_axes(launch);
   partition_loops(launch);
   flatten_buffers(launch);
   simplify_statements(launch);
+  lower_matrix_loads(launch, target);
   unroll_loops(launch);
   simplify_statements(launch);
   lower_vector_accesses(launch, target);
@@ -156,6 +166,7 @@ DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refu
   launch.dims = concatenate(
       {make_dim("block", {0, most_blocks - 1}), make_dim("thread", {0, kernel.threads - 1})}, launch.dims);
   const Indices in_block = unflatten_index(launch.dims[1], {geometry.y.extent, geometry.x.extent});
+  substitute(launch.body, digit_values(launch.body, geometry.x.var));
   launch.body = without_bound_loops(std::move(launch.body));
   substitute(launch.body,
              pair_up(concatenate(vars_of(geometry.blocks), {geometry.y.var, geometry.x.var}),

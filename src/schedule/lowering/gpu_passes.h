@@ -1,7 +1,7 @@
 #pragma once
 
 #include "support/target.h"
-#include "tir/stmt.h"
+#include "tir/rewrite.h"
 
 /// The steps that `lower_for_gpu` adds. Each works on one launch, whose `thread_x` loops all have the
 /// variable and extent of `thread`. Until the end, code outside those loops is run by every thread alike.
@@ -10,6 +10,17 @@ namespace heddle::schedule {
 /// Turns each reduction over threads into shuffles, after which every thread of the group holds the result in
 /// a buffer of its own; and each sum over blocks into atomic additions.
 void lower_parallel_reductions(tir::Func& launch, const tir::Axis& thread, const Target& target);
+
+/// Turns each tensorized loop into loads of fragments and the matrix instructions that take them.
+void lower_matrix_instructions(tir::Func& launch, const Target& target);
+/// Turns copies of fragments from flat shared buffers into matrix loads, where the target has those.
+void lower_matrix_loads(tir::Func& launch, const Target& target);
+
+/// Puts all that runs under digit loops inside `thread_x` loops, each as large as can run without a barrier.
+/// Of the threads that repeat a statement, only one then writes to memory that others see.
+void gather_digit_loops(tir::Func& launch, const tir::Axis& thread);
+/// The variable of each digit loop, in terms of the thread's index.
+tir::Substitution digit_values(const tir::Body& body, const tir::Expr& thread);
 
 /// Gives shared buffers their offsets, reusing the space of those that are done with. Returns the bytes
 /// needed.

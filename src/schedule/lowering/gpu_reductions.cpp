@@ -1,7 +1,7 @@
 #include <bit>
 
 #include "schedule/lowering/gpu_passes.h"
-#include "schedule/nest.h"
+#include "schedule/warps.h"
 #include "support/containers.h"
 #include "tir/rewrite.h"
 
@@ -52,9 +52,22 @@ class Allreduce {
     loop.partitioned = false;
     loop.body.insert(loop.body.begin(), assign(own_, block_.combiner->identity));
     append_butterfly(loop.body, std::min(threads, warp_size_));
-    Body body =
-        threads > warp_size_ ? across_warps(std::move(loop), threads / warp_size_) : Body{std::move(loop)};
+    return finish(
+        threads > warp_size_ ? across_warps(std::move(loop), threads / warp_size_) : Body{std::move(loop)},
+        reduced, is_atomic);
+  }
 
+  /// The same for `loops`, outermost first, of which some are digits within a warp.
+  Stmt surround_digits(std::span<For* const> loops, const std::vector<Var>& reduced, bool is_atomic) const {
+    Body body{assign(own_, block_.combiner->identity), *loops[0]};
+    for (const For* loop : loops) {
+      if (is_digit_loop(*loop)) append_butterfly(body, loop->extent.int_value(), loop->digit_stride);
+    }
+    return finish(std::move(body), reduced, is_atomic);
+  }
+
+ private:
+  Stmt finish(Body body, const std::vector<Var>& reduced, bool is_atomic) const {
     std::vector<Expr> guards = conjuncts(block_.predicate);
     std::erase_if(guards, [&](const Expr& guard) { return uses_any(guard, reduced); });
     body.push_back(merge_into_result(block_, all_of(guards), own_, is_atomic));
@@ -62,7 +75,6 @@ class Allreduce {
     return body[0];
   }
 
- private:
   Tuple new_tuple(const std::string& suffix) const {
     return map_to_vector(written_buffers(block_), [&](const Buffer& result) {
       return Buffer(result.name() + suffix, result.dtype(), {1})(0);
@@ -71,8 +83,8 @@ class Allreduce {
 
   Tuple merge(const Tuple& a, const Tuple& b) const { return (*block_.combiner)(a, b); }
 
-  void append_butterfly(Body& body, int64_t lanes) const {
-    for (int64_t distance = lanes / 2; distance > 0; distance /= 2) {
+  void append_butterfly(Body& body, int64_t lanes, int64_t stride = 1) const {
+    for (int64_t distance = lanes / 2 * stride; distance >= stride; distance /= 2) {
       body.emplace_back(
           assign(other_, map_to_vector(own_, [&](const Expr& part) { return shuffle_xor(part, distance); })));
       body.emplace_back(assign(own_, merge(own_, other_)));
@@ -116,26 +128,38 @@ void lower_reduction(Func& launch, const Site& site, const Axis& thread, const T
     });
   };
   const bool is_atomic = reducing(LoopKind::blocks) != site.loops.end();
-  const auto threads = reducing(LoopKind::thread_x);
+  auto threads = reducing(LoopKind::thread_x);
+  const bool is_over_digits = threads == site.loops.end();
+  if (is_over_digits) threads = reducing(LoopKind::thread_digit);
   Stmt& stmt = (*site.body)[site.position];
   if (threads == site.loops.end()) {
     if (is_atomic) stmt = merge_into_result(block, block.predicate, terms_of(block), true);
     return;
   }
 
+  const auto only_reduces = [&](const For* loop) {
+    return loop->body.size() == 1 && feeds(loop->var, block, IterKind::reduction);
+  };
+  // A lane first merges all that it holds, so that one exchange does.
+  while (is_over_digits && threads != site.loops.begin() && only_reduces(*(threads - 1)) &&
+         (*(threads - 1))->kind < LoopKind::blocks)
+    --threads;
+
+  const Refusal refuse("reduce {} across threads", block.name);
+  const std::span<For* const> loops(threads, site.loops.end());
   std::vector<Var> reduced;
-  for (const For* loop : std::span(threads, site.loops.end())) {
-    if (loop->body.size() != 1 || !feeds(loop->var, block, IterKind::reduction)) {
-      Refusal("reduce {} across threads", block.name)("loop {} does other work inside the thread loop",
-                                                      loop->var->name);
-    }
+  for (const For* loop : loops) {
+    if (!only_reduces(loop)) refuse("loop {} does other work inside the thread loop", loop->var->name);
+    if (is_digit_loop(*loop) && loop->extent.as_int() != 1 && target.warp_size % digit_period(*loop) != 0)
+      refuse("the threads of loop {0} do not tile a warp; use rfactor({0}) first", loop->var->name);
     reduced.push_back(loop->var);
   }
   Allreduce allreduce(launch, std::move(block), thread, target.warp_size);
   stmt = allreduce.accumulate();
   Body& around = threads == site.loops.begin() ? launch.body : (*(threads - 1))->body;
   *std::ranges::find(around, *threads, [](Stmt& one) { return one.as<For>(); }) =
-      allreduce.surround(**threads, reduced, is_atomic);
+      is_over_digits ? allreduce.surround_digits(loops, reduced, is_atomic)
+                     : allreduce.surround(**threads, reduced, is_atomic);
 }
 
 }  // namespace

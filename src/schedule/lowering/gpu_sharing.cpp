@@ -44,6 +44,7 @@ Touched touched_directly_by(const Stmt& stmt) {
   if (const auto* loop = stmt.as<For>()) values = {loop->extent};
   if (const auto* branch = stmt.as<If>()) values = {branch->condition};
   if (const auto* atomic = stmt.as<Atomic>()) values = {atomic->value};
+  if (const auto* call = stmt.as<WarpCall>()) values = call->operands;
   if (const auto* store = stmt.as<Store>()) values = map_to_vector(store->assignments, &Assignment::value);
   for (const Expr& target : targets_of(stmt)) {
     push_unique(touched.writes, target->buffer);

@@ -159,6 +159,9 @@ void prepare_procedure(Func& func) {
     auto* loop = stmt.as<For>();
     if (loop == nullptr) return;
     loop->partitioned = false;
+    // Only the checks of a schedule make these safe.
+    loop->instruction.clear();
+    if (loop->kind == LoopKind::thread_digit) loop->kind = LoopKind::serial;
     if (loop->kind == LoopKind::vectorized && !can_vectorize(loop->body)) loop->kind = LoopKind::serial;
   });
   save_changing_extents(func.body);

@@ -131,9 +131,11 @@ void Schedule::reorder(const std::vector<Loop>& loops) {
   if (loops.empty()) return;
   std::vector<Site> sites =
       map_to_vector(loops, [&](const Loop& loop) { return find_loop(func_, loop.name); });
-  const std::vector<For> headers = map_to_vector(sites, [](const Site& site) {
-    const For& loop = site.loop();
-    return For{loop.var, loop.extent, loop.kind, loop.partitioned};
+  const std::vector<For> headers = map_to_vector(sites, [&](const Site& site) {
+    refuse.unless_outside_instruction(site);
+    For header = site.loop();
+    header.body.clear();
+    return header;
   });
   std::ranges::stable_sort(sites, {}, [](const Site& site) { return site.loops.size(); });
 
@@ -150,10 +152,9 @@ void Schedule::reorder(const std::vector<Loop>& loops) {
 
   for (size_t i = 0; i < sites.size(); ++i) {
     For& loop = sites[i].loop();
-    loop.var = headers[i].var;
-    loop.extent = headers[i].extent;
-    loop.kind = headers[i].kind;
-    loop.partitioned = headers[i].partitioned;
+    Body body = std::move(loop.body);
+    loop = headers[i];
+    loop.body = std::move(body);
   }
   trace_.push_back({"reorder", names_of(loops)});
 }
@@ -183,6 +184,7 @@ void Schedule::bind(const Loop& loop, LoopKind kind) {
   For& target = find_loop(func_, loop.name).loop();
   refuse.unless_serial(target);
   if (kind < LoopKind::blocks) refuse("a GPU has blocks, thread_y and thread_x");
+  if (kind == LoopKind::thread_digit) refuse("a digit has a stride; use bind_digit");
   if (kind != LoopKind::blocks) require_constant_extent(target, INT32_MAX, refuse);
   if (kind == LoopKind::thread_y) require_independent_iterations(target, refuse);
   for (const Block* block : blocks_in(target.body)) {
@@ -233,6 +235,7 @@ void Schedule::prefetch(const std::string& input, const Loop& ahead, const Loop&
   if (!contains(func_.inputs, buffer)) refuse("it is not an input, so it may not be computed yet");
   if (!depth) refuse("loop {} is not inside it", spread.name);
   if (inner.loop().kind == LoopKind::vectorized) refuse("loop {} is vectorized", spread.name);
+  refuse.unless_outside_instruction(inner);
   const std::vector<Site> readers = readers_of(func_, {buffer});
   if (std::ranges::none_of(readers,
                            [&](const Site& reader) { return reader.depth_of(outer.loop()).has_value(); }))

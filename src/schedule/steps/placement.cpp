@@ -26,8 +26,9 @@ void require_no_reduction(const Block& block, const Refusal& refuse) {
   if (block.combiner) refuse("block {} is a reduction", block.name);
 }
 
-void require_room_for_blocks(const For& loop, const Refusal& refuse) {
-  if (loop.kind == LoopKind::vectorized) refuse("the loop is vectorized");
+void require_room_for_blocks(const Site& loop, const Refusal& refuse) {
+  if (loop.loop().kind == LoopKind::vectorized) refuse("the loop is vectorized");
+  refuse.unless_outside_instruction(loop);
 }
 
 /// A stored integer is data, on which arithmetic wraps, even if index math made it. The casts keep it so once
@@ -85,7 +86,7 @@ void Schedule::compute_at(const std::string& block, const Loop& loop) {
   const Site target = find_loop(func_, loop.name);
   refuse.unless_movable(func_, source);
   require_private_plain_result(func_, source.block(), refuse);
-  require_room_for_blocks(target.loop(), refuse);
+  require_room_for_blocks(target, refuse);
   const std::vector<Buffer> results = written_buffers(source.block());
   const std::vector<Site> readers = readers_of(func_, results);
   if (readers.empty()) refuse("nothing reads it");
@@ -119,7 +120,7 @@ void Schedule::reverse_compute_at(const std::string& block, const Loop& loop) {
   const Refusal refuse("compute {} at loop {}", block, loop.name);
   const Site source = find_block(func_, block);
   const Site target = find_loop(func_, loop.name);
-  require_room_for_blocks(target.loop(), refuse);
+  require_room_for_blocks(target, refuse);
   const auto [producer, load] = find_follower(func_, source, target.nest, refuse);
   const auto depth = producer.depth_of(target.loop());
   if (!depth) refuse("block {} is not in that loop", producer.block().name);

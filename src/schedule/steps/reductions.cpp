@@ -59,6 +59,7 @@ Block partial_reduction(const Site& site, const For& kept) {
 
 std::string Schedule::rfactor(const Loop& loop) {
   const Refusal refuse("rfactor loop {}", loop.name);
+  refuse.unless_outside_instruction(find_loop(func_, loop.name));
   const For& kept = find_loop(func_, loop.name).loop();
   const std::vector<Site> sites = block_sites(func_);
   const auto site = std::ranges::find_if(
