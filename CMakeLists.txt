@@ -23,7 +23,7 @@ if(HEDDLE_RUNTIME_ONLY)
   return()
 endif()
 
-foreach(folder support runtime tir schedule topi relay importer memory codegen emulator driver)
+foreach(folder support runtime tir schedule topi relay importer memory codegen emulator tune driver)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tools)

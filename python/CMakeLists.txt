@@ -22,5 +22,6 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS heddle_python LIBRARY DESTINATION heddle)
+  install(PROGRAMS $<TARGET_FILE:heddle-worker> DESTINATION heddle)
   install(PROGRAMS $<TARGET_FILE:heddle-run> DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

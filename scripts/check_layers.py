@@ -17,7 +17,8 @@ USES = {
     "relay": ["topi"],
     "importer": ["relay"],
     "emulator": ["runtime"],
-    "driver": ["importer", "codegen", "memory", "emulator"],
+    "tune": ["topi", "codegen", "runtime"],
+    "driver": ["importer", "codegen", "memory", "emulator", "tune"],
 }
 PUBLIC_HEADER_OWNERS = {
     "heddle/array.h": "support",
@@ -26,6 +27,8 @@ PUBLIC_HEADER_OWNERS = {
     "heddle/npy.h": "runtime",
     "heddle/report.h": "runtime",
     "heddle/runtime.h": "runtime",
+    "heddle/trials.h": "runtime",
+    "heddle/tuning.h": "tune",
     "heddle/emulator.h": "emulator",
     "heddle/sharding.h": "support",
     "heddle/memory.h": "memory",

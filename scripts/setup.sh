@@ -7,7 +7,7 @@ packages=(
   clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev liblld-22-dev lld-22 llvm-22-dev libzstd-dev zlib1g-dev
   libonnx-dev libprotobuf-dev protobuf-compiler
   flatbuffers-compiler libflatbuffers-dev libcli11-dev libfmt-dev libpthreadpool-dev libxxhash-dev
-  libminizip-dev nlohmann-json3-dev libgmock-dev libgtest-dev librapidcheck-dev
+  libsqlite3-dev libxgboost0 libminizip-dev nlohmann-json3-dev libgmock-dev libgtest-dev librapidcheck-dev
   libamdhip64-dev rocm-device-libs openmpi-bin time
 )
 

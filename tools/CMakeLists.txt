@@ -22,7 +22,7 @@ set(targets heddle_run_command heddle-run)
 if(NOT HEDDLE_RUNTIME_ONLY)
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   get_target_property(run_sources heddle_run_command SOURCES)
-  list(REMOVE_ITEM sources ${run_sources} heddle_main.cpp heddle_run_main.cpp)
+  list(REMOVE_ITEM sources ${run_sources} heddle_main.cpp heddle_run_main.cpp heddle_worker_main.cpp)
   add_library(heddle_commands STATIC ${sources})
   target_include_directories(heddle_commands INTERFACE .)
   target_link_libraries(heddle_commands PUBLIC Heddle::compiler
@@ -30,7 +30,11 @@ if(NOT HEDDLE_RUNTIME_ONLY)
 
   add_executable(heddle heddle_main.cpp)
   target_link_libraries(heddle PRIVATE heddle_commands)
-  list(APPEND targets heddle_commands heddle)
+
+  add_executable(heddle-worker heddle_worker_main.cpp)
+  target_link_libraries(heddle-worker PRIVATE heddle_emulator)
+  add_dependencies(heddle_commands heddle-worker)
+  list(APPEND targets heddle_commands heddle heddle-worker)
 endif()
 
 set_target_properties(${targets} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -11,6 +11,7 @@
 #include "compile_flags.h"
 #include "inspect.h"
 #include "run.h"
+#include "tune.h"
 
 namespace heddle::tools {
 namespace {
@@ -21,6 +22,7 @@ struct Flags {
   RunFlags run;
   BenchOptions bench;
   CheckOptions check;
+  TuneFlags tune;
   std::string module_path;
   SaveOptions save;
   bool json = false;
@@ -54,6 +56,10 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add("--shardings", flags.compile.sharding.file, "FILE.json",
       "Read the mesh, shardings and groups from a file");
   add("--value", flags.compile.outputs, "NAME", "Return this value instead of the model's outputs");
+  add("--tuning-db", flags.compile.tuning_db, "FILE", "Take the schedules that `heddle tune` found");
+  command.add_flag("--require-tuned", flags.compile.require_tuned, "Fail if a kernel has no record in that")
+      ->needs("--tuning-db")
+      ->group("Compiling");
   add("--dump-dir", flags.compile.dump_dir, "DIR", "Write the program as text after each step");
   command.add_flag("--no-optimize", flags.compile.no_optimize, "Give each node its own plain kernel")
       ->group("Compiling");
@@ -101,6 +107,13 @@ void add_bench(CLI::App& app, Flags& flags) {
     const Arrays inputs = flags.run.load_inputs();
     bench(open_model(flags.model, flags.compile), inputs, flags.run.options, flags.bench);
   });
+}
+
+void add_tune(CLI::App& app, Flags& flags) {
+  CLI::App& command = add_command(app, "tune", "Search for faster schedules", flags);
+  flags.run.add_to(command);
+  flags.tune.add_to(command);
+  command.callback([&] { tune_command(flags.model, flags.compile, flags.run, flags.tune); });
 }
 
 void add_inspect(CLI::App& app, Flags& flags) {
@@ -172,12 +185,13 @@ int heddle_command(int argc, const char* const* argv) {
   // Left to CLI11, a mistyped command would be reported as a missing one.
   app.require_subcommand(0, 1)->callback([&] {
     if (app.get_subcommands().empty())
-      throw UsageError("give a command: compile, run, bench, check, inspect or devices");
+      throw UsageError("give a command: compile, run, bench, tune, check, inspect or devices");
   });
   Flags flags;
   add_compile(app, flags);
   add_run(app, flags);
   add_bench(app, flags);
+  add_tune(app, flags);
   add_check(app, flags);
   add_inspect(app, flags);
   add_devices(app);

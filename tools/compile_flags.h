@@ -20,6 +20,8 @@ struct CompileFlags {
   std::string precision = "f32";
   ShardingFlags sharding;
   std::string dump_dir;
+  std::string tuning_db;
+  bool require_tuned = false;
   bool no_optimize = false;
   bool no_prefetch = false;
 

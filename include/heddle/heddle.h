@@ -10,6 +10,7 @@
 
 #include "heddle/runtime.h"
 #include "heddle/sharding.h"
+#include "heddle/tuning.h"
 
 /// Compiling models. Link `Heddle::compiler`.
 namespace heddle {
@@ -54,7 +55,7 @@ struct CompileOptions {
   bool cache = true;
   /// A database that `tune` filled. Each kernel that has a record in it takes that schedule.
   std::filesystem::path tuning_db;
-  /// Makes it an error if a kernel that can be tuned has no usable record.
+  /// Makes it an error if a kernel has no usable record.
   bool require_tuned = false;
   /// Hears of what was skipped, such as a stale tuning record. If empty, warnings go to standard error.
   std::function<void(const std::string&)> on_warning;
@@ -91,5 +92,23 @@ Graph from_onnx_bytes(std::string_view serialized);
 /// when it is run and keeps what it built. Move the graph in to let its weights be freed as they are packed.
 Module compile(Graph graph, const CompileOptions& options = {});
 Module compile(const std::filesystem::path& onnx_path, const CompileOptions& options = {});
+
+struct TuneOptions {
+  double budget_seconds = 120;  ///< For the whole session.
+  /// Where candidates run. For a GPU target with no card, "auto" is the emulator, after a warning.
+  RunOptions run;
+  /// To time the model with; any others are made up. They must all be given if shapes are open.
+  Arrays inputs;
+  /// If not empty, a folder that receives the candidates for `time_bundle`, and nothing is run.
+  std::filesystem::path bundle;
+};
+
+/// Seeks faster schedules for the kernels that `compile` would make with these options, and keeps them in
+/// `options.tuning_db` as it goes. A `Watcher` shows the progress, and can stop it.
+TuningReport tune(Graph graph, const CompileOptions& options, const TuneOptions& tune_options = {});
+TuningReport tune(const std::filesystem::path& onnx_path, const CompileOptions& options,
+                  const TuneOptions& tune_options = {});
+/// Adds what `time_bundle` measured to a database. `results` is the bundle's folder, or its results.json.
+TuningReport import_tuning(const std::filesystem::path& results, const std::filesystem::path& tuning_db);
 
 }  // namespace heddle

@@ -45,7 +45,21 @@ std::optional<fs::path> first_file(const Paths& roots, const Paths& names) {
   return std::nullopt;
 }
 
-/// Where Python keeps packages: around Heddle's own package, and in each environment that is in use.
+bool cuda_is_pinned() { return !folders_in("HEDDLE_CUDA_HOME").empty(); }
+
+Paths cuda_roots() {
+  if (cuda_is_pinned()) return folders_in("HEDDLE_CUDA_HOME");
+  Paths roots = concatenate(folders_in("CUDA_HOME"), folders_in("CUDA_PATH"), {"/usr/local/cuda"});
+  for (const fs::path& packages : python_package_folders()) {
+    // CUDA 13's packages share one folder; CUDA 12's have one each.
+    for (const char* package : {"cu13", "cuda_nvrtc", "cuda_nvcc"})
+      roots.push_back(packages / "nvidia" / package);
+  }
+  return concatenate(roots, folders_in("CONDA_PREFIX"), {"/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit"});
+}
+
+}  // namespace
+
 Paths python_package_folders() {
   Paths folders = folders_in("PYTHONPATH");
   static const char inside_heddle = 0;
@@ -61,21 +75,6 @@ Paths python_package_folders() {
   }
   return folders;
 }
-
-bool cuda_is_pinned() { return !folders_in("HEDDLE_CUDA_HOME").empty(); }
-
-Paths cuda_roots() {
-  if (cuda_is_pinned()) return folders_in("HEDDLE_CUDA_HOME");
-  Paths roots = concatenate(folders_in("CUDA_HOME"), folders_in("CUDA_PATH"), {"/usr/local/cuda"});
-  for (const fs::path& packages : python_package_folders()) {
-    // CUDA 13's packages share one folder; CUDA 12's have one each.
-    for (const char* package : {"cu13", "cuda_nvrtc", "cuda_nvcc"})
-      roots.push_back(packages / "nvidia" / package);
-  }
-  return concatenate(roots, folders_in("CONDA_PREFIX"), {"/usr/lib/cuda", "/usr/lib/nvidia-cuda-toolkit"});
-}
-
-}  // namespace
 
 std::vector<std::string> nvrtc_candidates() {
   const Paths names{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"};

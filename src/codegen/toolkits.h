@@ -12,6 +12,9 @@
 /// the system's folders, or only in $HIP_DEVICE_LIB_PATH.
 namespace heddle::codegen {
 
+/// Where Python keeps packages: around Heddle's own package, and in each environment that is in use.
+std::vector<std::filesystem::path> python_package_folders();
+
 /// Names to try with `dlopen`, best first.
 std::vector<std::string> nvrtc_candidates();
 std::optional<std::filesystem::path> find_ptxas();

@@ -41,9 +41,33 @@ void finish_step(const relay::Graph& graph, Dumper& dump, std::string_view name)
   dump.write(name, [&] { return relay::to_text(graph); });
 }
 
+tuning::Rule default_rule(const Target& target, bool optimize, const topi::Freedoms& freedoms) {
+  return [=](schedule::Schedule& s) {
+    if (target.is_gpu()) {
+      topi::schedule_for_gpu(s, target);  // Plain loops would leave it all to one thread.
+    } else if (optimize && is_compute_definition(s.func())) {
+      topi::schedule_for_cpu(s, target, freedoms);
+    }
+  };
+}
+
+relay::Kernels schedule_kernels(const relay::Graph& graph, const Target& target, bool optimize,
+                                const tuning::Scheduler& scheduler) {
+  std::map<std::string, std::string> origins;
+  relay::Kernels kernels =
+      relay::schedule_with_layouts(graph, [&](schedule::Schedule& s, const topi::Freedoms& freedoms) {
+        std::string& origin = origins[s.func().name];
+        std::tie(s, origin) = scheduler({s, default_rule(target, optimize, freedoms), freedoms});
+      });
+  for (const schedule::Schedule& s : kernels.distinct)
+    kernels.origins.push_back(origins.try_emplace(s.func().name, "default").first->second);
+  return kernels;
+}
+
 /// The steps from a simplified graph to a program.
 runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window_bytes, const Target& target,
-                               const CompileOptions& options, Evaluator& evaluate, Dumper& dump) {
+                               const CompileOptions& options, const tuning::Scheduler& scheduler,
+                               Evaluator& evaluate, Dumper& dump) {
   const Windows windows = window_bytes ? cut_into_windows(graph, *window_bytes) : Windows();
   if (options.optimize) relay::fuse(graph);
   if (options.optimize && target.is_gpu()) take_softmax_online(graph, target);
@@ -51,14 +75,7 @@ runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window
   relay::keep_state_until_safe(graph);
   finish_step(graph, dump, "fused.relay");
 
-  const relay::Kernels kernels =
-      relay::schedule_with_layouts(graph, [&](schedule::Schedule& s, const topi::Freedoms& freedoms) {
-        if (target.is_gpu()) {
-          topi::schedule_for_gpu(s, target);  // Plain loops would leave it all to one thread.
-        } else if (options.optimize && is_compute_definition(s.func())) {
-          topi::schedule_for_cpu(s, target, freedoms);
-        }
-      });
+  const relay::Kernels kernels = schedule_kernels(graph, target, options.optimize, scheduler);
   std::string schedules = describe_schedules(kernels);
   dump.write("scheduled.tir", [&] { return schedules; });
 
@@ -80,7 +97,8 @@ runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window
 
 }  // namespace
 
-runtime::Program build_program(relay::Graph graph, const CompileOptions& options) {
+runtime::Program build_program(relay::Graph graph, const CompileOptions& options,
+                               const tuning::Scheduler& scheduler) {
   const Target target = resolve_target(options.target);
   Evaluator evaluate;
   Dumper dump(options.dump_dir);
@@ -99,9 +117,9 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
   finish_step(graph, dump, "simplified.relay");
 
   if (!options.memory_limit)
-    return build_kernels(std::move(graph), std::nullopt, target, options, evaluate, dump);
+    return build_kernels(std::move(graph), std::nullopt, target, options, scheduler, evaluate, dump);
   return build_with_windows(graph, *options.memory_limit, [&](std::optional<int64_t> window_bytes) {
-    return build_kernels(graph, window_bytes, target, options, evaluate, dump);
+    return build_kernels(graph, window_bytes, target, options, scheduler, evaluate, dump);
   });
 }
 

@@ -240,6 +240,7 @@ class Planner {
     const tir::Substitution own_dims = pair_up(sequence.dims, node.definition->dims);
 
     runtime::Launch launch = launch_named_after(node);
+    launch.schedule = compiled_.kernels.origins.at(compiled_.kernels.of_node.at(&node));
     for (const CallSequence::Call& call : sequence.calls) {
       launch.kernel = call.symbol;
       launch.args = map_to_vector(call.buffers, [&](const std::string& name) { return buffers.at(name); });

@@ -90,6 +90,7 @@ Specializer::Specializer(Source source, ShapeBindings bindings, CompileOptions o
       outputs_(describe_outputs(source_, bindings_)),
       state_(describe_all(source_.signature().state, bindings_)) {
   set_state_apart();
+  settle_tuning_db(options_);
   if (relay::asks_for_sharding(options_.sharding)) {
     const relay::sharding::Mesh mesh = relay::sharding::checked_mesh(options_.sharding);
     partition_ = {.ranks = mesh.ranks(), .mesh = mesh.to_text()};
@@ -163,6 +164,11 @@ runtime::Program Specializer::build_for(const Arrays& inputs) const {
   const std::scoped_lock lock(listing_);
   needs_ = std::move(needs);
   return program;
+}
+
+relay::Graph Specializer::graph_for(const Arrays& inputs) const {
+  Needs needs;
+  return import_for(inputs, needs);
 }
 
 /// Adds to `needs` until the import succeeds. It fixes as few contents as it can, since each new one costs a

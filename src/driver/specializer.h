@@ -33,6 +33,10 @@ class Specializer final : public runtime::ProgramSource {
   const runtime::Executable& executable_to_describe() const override;
   const runtime::Executable& executable_to_save() const override;
 
+  /// What `executable_for` would compile first.
+  relay::Graph graph_for(const Arrays& inputs) const;
+  std::string what_is_open() const;
+
  private:
   /// What imports and runs have shown that programs depend on, beyond the inputs' shapes.
   struct Needs {
@@ -64,7 +68,6 @@ class Specializer final : public runtime::ProgramSource {
   relay::Graph import_for(const Arrays& inputs, Needs& needs) const;
   void start_state(importer::ImportOptions& import) const;
   void share_weights_with_earlier_programs(runtime::Program& program) const;
-  std::string what_is_open() const;
   std::vector<std::string> remedies_for_contents() const;
 
   Source source_;

@@ -42,8 +42,10 @@ class ProgressLine {
   explicit ProgressLine(std::string_view task) : task_(task) {}
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    if (is_drawn_) replace_line("");
+  ~ProgressLine() { erase(); }
+
+  void erase() {
+    if (std::exchange(is_drawn_, false)) replace_line("");
   }
 
   void set(std::string_view stage, std::optional<double> fraction) {
@@ -83,7 +85,7 @@ thread_local WatchedTask* current_task = nullptr;
 class WatchedTask {
  public:
   WatchedTask(Watcher& watcher, std::string_view name)
-      : watcher_(watcher), outer_(std::exchange(current_task, this)) {
+      : watcher_(watcher), name_(name), outer_(std::exchange(current_task, this)) {
     ++watcher_.tasks_;
     if (outer_ == nullptr && watcher_.options_.show_progress && is_on_a_terminal()) line_.emplace(name);
   }
@@ -100,9 +102,16 @@ class WatchedTask {
 
   void check_in() {
     stop_if_asked(watcher_);
-    WatchedTask* outermost = this;
-    while (outermost->outer_ != nullptr) outermost = outermost->outer_;
-    if (outermost->line_) outermost->line_->draw_if_due();
+    if (outermost().line_) outermost().line_->draw_if_due();
+  }
+
+  void log(std::string_view text) const {
+    if (outer_ == nullptr && watcher_.options_.show_progress && !line_)
+      std::fputs(fmt::format("{}: {}\n", name_, text).c_str(), stderr);
+  }
+
+  void erase_line() {
+    if (outermost().line_) outermost().line_->erase();
   }
 
   void report(std::string_view stage, std::optional<double> fraction) {
@@ -111,7 +120,10 @@ class WatchedTask {
   }
 
  private:
+  WatchedTask& outermost() { return outer_ == nullptr ? *this : outer_->outermost(); }
+
   Watcher& watcher_;
+  std::string name_;
   WatchedTask* outer_;
   std::optional<ProgressLine> line_;
 };
@@ -137,6 +149,14 @@ void check_for_interruption() {
 
 void report_progress(std::string_view stage, std::optional<double> fraction) {
   if (current_task != nullptr) current_task->report(stage, fraction);
+}
+
+void report_milestone(std::string_view text) {
+  if (current_task != nullptr) current_task->log(text);
+}
+
+void erase_progress() {
+  if (current_task != nullptr) current_task->erase_line();
 }
 
 }  // namespace heddle

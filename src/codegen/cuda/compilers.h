@@ -15,5 +15,7 @@ NvidiaCode compile_with_nvrtc(const std::string& source, const std::string& arch
 
 /// The cubin, or nothing if ptxas is not installed.
 std::string assemble_with_ptxas(const std::string& ptx, const std::string& architecture);
+/// What it says of each kernel's registers, stack and shared memory, or likewise nothing.
+std::string report_of_ptxas(const std::string& ptx, const std::string& architecture);
 
 }  // namespace heddle::codegen

@@ -35,17 +35,26 @@ bool run(std::vector<std::string> args, const std::string& log) {
   return WIFEXITED(status) && WEXITSTATUS(status) == 0;
 }
 
-}  // namespace
-
-std::string assemble_with_ptxas(const std::string& ptx, const std::string& architecture) {
+/// The contents of one of the files that ptxas leaves.
+std::string run_ptxas(const std::string& ptx, const std::string& architecture, const std::string& file) {
   const auto ptxas = find_ptxas();
   if (!ptxas) return {};
   const ScratchFolder folder;
-  if (!run({*ptxas, "--gpu-name", architecture, "--output-file", folder.path_of("kernels.cubin"),
+  if (!run({*ptxas, "--verbose", "--gpu-name", architecture, "--output-file", folder.path_of("kernels.cubin"),
             folder.write("kernels.ptx", ptx)},
            folder.path_of("log")))
     fail("{} cannot assemble the kernels for {}: {}", ptxas->string(), architecture, folder.read("log"));
-  return folder.read("kernels.cubin");
+  return folder.read(file);
+}
+
+}  // namespace
+
+std::string assemble_with_ptxas(const std::string& ptx, const std::string& architecture) {
+  return run_ptxas(ptx, architecture, "kernels.cubin");
+}
+
+std::string report_of_ptxas(const std::string& ptx, const std::string& architecture) {
+  return run_ptxas(ptx, architecture, "log");
 }
 
 }  // namespace heddle::codegen

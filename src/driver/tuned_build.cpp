@@ -1,0 +1,47 @@
+// Compiling with a tuning database.
+
+#include <cstdio>
+
+#include "driver/machine_code.h"
+#include "driver/pipeline.h"
+#include "relay/graph.h"
+#include "support/error.h"
+#include "support/progress.h"
+
+namespace heddle::driver {
+namespace {
+
+bool uses_records(const CompileOptions& options) {
+  if (options.require_tuned && options.tuning_db.empty()) fail("require_tuned needs a tuning_db");
+  return options.optimize && !options.tuning_db.empty();
+}
+
+}  // namespace
+
+runtime::Program build_program(relay::Graph graph, const CompileOptions& options) {
+  if (!uses_records(options)) {
+    return build_program(std::move(graph), options, [](const tuning::Task& task) {
+      return std::pair(task.with({}), name_of(tuning::Origin::untuned));
+    });
+  }
+  tuning::Records records(options.tuning_db, resolve_target(options.target));
+  runtime::Program program = build_program(std::move(graph), options,
+                                           [&](const tuning::Task& task) { return records.schedule(task); });
+  for (const std::string& warning : records.finish(program, options.require_tuned)) warn(options, warning);
+  return program;
+}
+
+void settle_tuning_db(CompileOptions& options) {
+  if (!uses_records(options)) return;
+  if (std::error_code error; std::filesystem::exists(options.tuning_db, error))
+    tuning::Database(options.tuning_db, tuning::Database::Access::read).records();
+  options.tuning_db = std::filesystem::absolute(options.tuning_db);
+}
+
+void warn(const CompileOptions& options, const std::string& warning) {
+  erase_progress();
+  if (options.on_warning) return options.on_warning(warning);
+  std::fputs(fmt::format("warning: {}\n", warning).c_str(), stderr);
+}
+
+}  // namespace heddle::driver
