@@ -18,6 +18,16 @@ Analyzer launch_ranges(const DeviceKernel& kernel) {
   return known;
 }
 
+std::optional<AsyncCopy> as_async_copy(const Store& store) {
+  if (!store.is_async) return std::nullopt;
+  const auto& [target, value] = store.assignments[0];
+  const bool is_guarded = value->op == Op::if_then_else;
+  const Expr& source = is_guarded ? value->operands[1] : value;
+  if (source->op != Op::load) return std::nullopt;
+  return AsyncCopy{target, source, is_guarded ? value->operands[0] : boolean(true),
+                   static_cast<int>(size_of(target->dtype)) * target->lanes};
+}
+
 int64_t most_blocks(const DeviceKernel& kernel) {
   return std::clamp<int64_t>(upper_bound(kernel.blocks), 1, INT32_MAX);
 }

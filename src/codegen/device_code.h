@@ -10,6 +10,17 @@ namespace heddle::codegen {
 /// The ranges of the block's and the thread's index.
 tir::Analyzer launch_ranges(const tir::DeviceKernel& kernel);
 
+/// What an asynchronous store moves: `bytes` from `source` where `is_inside` holds, and zeros elsewhere.
+struct AsyncCopy {
+  tir::Expr target;
+  tir::Expr source;
+  tir::Expr is_inside;
+  int bytes = 0;
+};
+
+/// Nothing if the store is not asynchronous, or has been simplified to zeros.
+std::optional<AsyncCopy> as_async_copy(const tir::Store& store);
+
 /// How many blocks it has at most, and at least one.
 int64_t most_blocks(const tir::DeviceKernel& kernel);
 /// The shared memory that its launch must ask for, because the code cannot declare so much. Otherwise 0.

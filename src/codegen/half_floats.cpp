@@ -50,6 +50,15 @@ Expr round_to_tf32(const Expr& value) {
                  select((bits & 0x7fffffff) > f32_infinity, 0x7fc00000, (bits + 0x1000) & 0xffffe000));
 }
 
+/// Whether it only chooses among elements and constants, so that its bits need not be decoded.
+bool is_padded_copy(const Expr& expr) {
+  const auto is_plain = [](const Expr& side) {
+    const Op op = (side->op == Op::broadcast ? side->operands[0] : side)->op;
+    return op == Op::load || op == Op::constant;
+  };
+  return expr->op == Op::if_then_else && is_plain(expr->operands[1]) && is_plain(expr->operands[2]);
+}
+
 class Emulator {
  public:
   explicit Emulator(std::vector<DType> native) : native_(std::move(native)) {}
@@ -108,6 +117,9 @@ class Emulator {
   /// The value as memory holds it.
   Expr stored(const Expr& expr) {
     if (expr->op == Op::load) return element(expr);
+    if (expr->op == Op::broadcast) return broadcast(stored(expr->operands[0]), expr->lanes);
+    if (is_half(expr->dtype) && is_padded_copy(expr))
+      return if_then_else(widened(expr->operands[0]), stored(expr->operands[1]), stored(expr->operands[2]));
     return is_half(expr->dtype) ? encode(expr->dtype, widened(expr)) : widened(expr);
   }
 

@@ -32,6 +32,7 @@ Target nvidia_target(const std::string& name, Backend backend, const std::string
                 .shared_bytes = 48 << 10};
   check_architecture(target, nvidia_architectures);
   if (architecture.starts_with("sm_7")) return target;
+  target.has_async_copies = true;
   // Some cards have more, but all the later ones that a module may run on have this much.
   target.max_shared_bytes = 99 << 10;
   target.multiprocessors = architecture == "sm_80" ? 108 : architecture.starts_with("sm_8") ? 80 : 132;

@@ -178,6 +178,7 @@ void Refusal::unless_outside_instruction(const Site& loop) const {
 
 void Refusal::unless_serial(const For& loop) const {
   if (!loop.instruction.empty()) (*this)("loop {} is already tensorized", loop.var->name);
+  if (loop.stages > 1) (*this)("loop {} is already pipelined", loop.var->name);
   if (loop.kind != LoopKind::serial)
     (*this)("loop {} is already {}", loop.var->name, syntax::loop_kinds.at(static_cast<size_t>(loop.kind)));
 }

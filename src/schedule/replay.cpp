@@ -116,6 +116,7 @@ constexpr auto rows = std::to_array<Row>({
     row<&Schedule::unroll>("unroll"),
     row<&Schedule::partition>("partition"),
     row<&Schedule::prefetch>("prefetch"),
+    row<&Schedule::pipeline>("pipeline"),
     row<&Schedule::compute_at>("compute_at"),
     row<&Schedule::reverse_compute_at>("reverse_compute_at"),
     row<&Schedule::compute_inline>("compute_inline"),

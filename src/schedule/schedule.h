@@ -87,6 +87,11 @@ class Schedule {
   /// While one iteration of `ahead` runs, fetches the part of `input` that the next one reads, a little in
   /// each iteration of the inner loop `spread`.
   void prefetch(const std::string& input, const Loop& ahead, const Loop& spread);
+  /// On a GPU, fills the windows of `loop` up to `stages - 1` iterations ahead, with one barrier in each. A
+  /// window is a temporary in shared memory that each iteration computes from the kernel's inputs alone. One
+  /// that is a copy of aligned runs, or zeros, takes `stages` times the space, and is filled in the
+  /// background where the target can do that. Any other takes twice the space, and passes through registers.
+  void pipeline(const Loop& loop, int64_t stages);
 
   // Using a GPU's warps and matrix units.
 

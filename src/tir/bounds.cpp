@@ -1,6 +1,7 @@
 // The half of the analyzer that tracks ranges and facts. simplify.cpp has the other.
 
 #include <algorithm>
+#include <bit>
 
 #include "support/math.h"
 #include "tir/analyzer.h"
@@ -46,6 +47,11 @@ Interval remainder_bounds(Interval a, Interval b) {
   if (b.min < 0) return {};
   const int64_t greatest = std::max<int64_t>(b.max - 1, 0);
   return {0, a.min >= 0 ? std::min(a.max, greatest) : greatest};
+}
+
+Interval xor_bounds(Interval a, Interval b) {
+  if (a.min < 0 || b.min < 0) return {};
+  return {0, static_cast<int64_t>((uint64_t{1} << std::bit_width(static_cast<uint64_t>(a.max | b.max))) - 1)};
 }
 
 bool has_dim(const Expr& atom) {
@@ -180,6 +186,7 @@ Interval Analyzer::bounds(const Expr& expr) const {
       const Interval b = operand(2);
       return {std::min(a.min, b.min), std::max(a.max, b.max)};
     }
+    case Op::bit_xor: return xor_bounds(operand(0), operand(1));
     case Op::checked_index: return {0, std::max<int64_t>(operand(1).max, 1) - 1};
     case Op::broadcast: return operand(0);
     case Op::ramp: return sum_bounds(operand(0), product_bounds(operand(1), {0, expr->lanes - 1}));

@@ -1,6 +1,8 @@
 #include "tir/index_map.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "support/containers.h"
 #include "support/error.h"
@@ -121,7 +123,7 @@ Shape IndexMap::map_shape(const Shape& shape) const {
     if (const auto axis = index_of(from, index)) return shape[*axis];
     // A block keeps its full size even if the axis is too short to fill one.
     if (index->op == Op::floor_mod) return index->operands[1];
-    if (constant_sizes(shape) || known.bounds(index).max == 0)
+    if (index->op == Op::bit_xor || constant_sizes(shape) || known.bounds(index).max == 0)
       return std::min<int64_t>(known.bounds(index).max, INT64_MAX - 1) + 1;
     const Expr full = rewrite(index, [&](const Expr& part) {
       return part->op == Op::floor_mod && uses_any(part, from) ? part->operands[1] - 1 : part;
@@ -143,15 +145,43 @@ IndexMap permutation_map(const std::vector<int>& order) {
   });
 }
 
+IndexMap swizzle_map(int rank, int64_t row_length, DType dtype, int64_t chunk_bytes) {
+  constexpr int64_t bytes_in_all_banks = 128;
+  const int64_t chunk = chunk_bytes / static_cast<int64_t>(size_of(dtype));
+  if (rank < 2) fail("a swizzle needs rows and columns, but the rank is {}", rank);
+  if (chunk < 1 || bytes_in_all_banks % chunk_bytes != 0 || row_length < 1 || row_length % chunk != 0)
+    fail("a row of {} {} cannot be swizzled in chunks of {} bytes", row_length, name_of(dtype), chunk_bytes);
+  // Rows start in `places / period` different banks by themselves, and the xor spreads those that start
+  // alike.
+  const int64_t places = bytes_in_all_banks / chunk_bytes;
+  const int64_t period = std::gcd(row_length / chunk, places);
+  return make_index_map(rank, [&](Indices indices) {
+    const Expr key = floor_mod(floor_div(indices[rank - 2], places / period), period);
+    const Expr column = indices.back();
+    indices.pop_back();
+    return concatenate(indices, {floor_div(column, chunk * period),
+                                 apply(Op::bit_xor, {floor_mod(floor_div(column, chunk), period), key}),
+                                 floor_mod(column, chunk)});
+  });
+}
+
 std::optional<Inverse> invert(std::span<const Axis> axes, const Indices& indices, const Shape& shape,
                               const Indices& point) {
   const Analyzer known(axes);
   const std::vector<Var> vars = vars_of(axes);
   const std::vector<Axis> stand_ins = make_axes("p", shape);
   std::vector<Digit> digits;
+  Substitution keys;  // What each coordinate is xored with.
   for (size_t i = 0; i < indices.size(); ++i) {
-    const Expr index = known.simplify(indices[i]);
+    Expr index = known.simplify(indices[i]);
     if (!is_index(index)) return std::nullopt;
+    if (index->op == Op::bit_xor) {
+      const auto extent = static_cast<uint64_t>(shape[i].as_int().value_or(0));
+      if (!std::has_single_bit(extent) || !known.can_prove(Expr(0) <= index && index < shape[i]))
+        return std::nullopt;
+      keys[stand_ins[i].var] = index->operands[1];
+      index = Expr(index->operands[0]);
+    }
     if (!shape[i].as_int() && recover_dense_digits(index, stand_ins[i], axes, known, digits)) continue;
     if (!known.can_prove(Expr(0) <= index && index < shape[i])) return std::nullopt;
     if (!recover_digits(index, stand_ins[i].var, known, digits)) return std::nullopt;
@@ -165,6 +195,13 @@ std::optional<Inverse> invert(std::span<const Axis> axes, const Indices& indices
     if (!value) return std::nullopt;
     inverse.values.push_back(*value);
   }
+  for (auto& [coordinate, key] : keys) {
+    key = Analyzer(stand_ins).simplify(substitute(key, pair_up(vars, inverse.values)));
+    if (std::ranges::any_of(keys, [&, plain = key](const auto& other) { return uses(plain, other.first); }))
+      return std::nullopt;
+    key = apply(Op::bit_xor, {coordinate, key});
+  }
+  inverse.values = substitute(inverse.values, keys);
   // With as many indices as elements, and none named twice, every element is reached.
   if (!Analyzer().can_prove(eq(element_count(extents_of(axes)), element_count(shape)))) {
     for (size_t i = 0; i < axes.size(); ++i)

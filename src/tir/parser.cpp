@@ -214,6 +214,11 @@ class Parser : public ExprParser {
       f.instruction = lexer_.word();
       lexer_.expect(")");
     }
+    if (lexer_.accept("pipelined")) {
+      lexer_.expect("(");
+      f.stages = number<int>();
+      lexer_.expect(")");
+    }
     if (!lexer_.accept("for")) lexer_.reject("expected a statement");
     f.var = make_var(lexer_.word());
     lexer_.expect("in");

@@ -73,6 +73,7 @@ class Printer {
     if (loop.kind == LoopKind::thread_digit) kind += fmt::format("({})", loop.digit_stride);
     if (!kind.empty()) kind += " ";
     if (!loop.instruction.empty()) kind += fmt::format("tensorized({}) ", loop.instruction);
+    if (loop.stages > 1) kind += fmt::format("pipelined({}) ", loop.stages);
     open(fmt::format("{}{}for {} in {}", loop.partitioned ? "partitioned " : "", kind, declare(loop.var),
                      extent));
     close(loop.body);
@@ -96,7 +97,7 @@ class Printer {
     for (const Iter& iter : block.iters) var_supply_.release(expr(iter.var));
   }
 
-  void operator()(const Store& store) { assignments(store.assignments, "="); }
+  void operator()(const Store& store) { assignments(store.assignments, store.is_async ? "= async" : "="); }
   void operator()(const Prefetch& prefetch) { line("prefetch " + expr(prefetch.element)); }
 
   void operator()(const Barrier& /*barrier*/) { line("barrier"); }

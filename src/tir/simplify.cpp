@@ -72,6 +72,9 @@ class Simplifier {
       case Op::floor_mod: return simplify_division(expr);
       case Op::min:
       case Op::max: return simplify_extremum(expr);
+      case Op::bit_xor:
+        if (expr->operands[0].as_int() == 0) return expr->operands[1];
+        return expr->operands[1].as_int() == 0 ? expr->operands[0] : expr;
       case Op::checked_index: {
         const Expr& index = expr->operands[0];
         return is_index(index) && lies_below(operand(0), operand(1)) ? index : expr;

@@ -247,7 +247,23 @@ class KernelWriter {
     write(allocate.body);
   }
 
+  /// Only a copy of 16 bytes may bypass the first cache.
+  void write_copy(const AsyncCopy& copy) {
+    const auto address = [&](const Expr& access) {
+      return "&" + element(access->buffer(first_index(access)), "").text;
+    };
+    const std::string target = address(copy.target);
+    const std::string source = address(copy.source);
+    const bool is_guarded = copy.is_inside.as_int() != 1;
+    const std::string size =
+        is_guarded ? fmt::format(R"(, "r"({} ? {} : 0))", named(copy.is_inside).text, copy.bytes) : "";
+    line(R"(asm volatile("cp.async.{}.shared.global [%0], [%1], {}{};" :: )"
+         R"("r"((unsigned)__cvta_generic_to_shared({})), "l"(__cvta_generic_to_global({})){} : "memory");)",
+         copy.bytes == 16 ? "cg" : "ca", copy.bytes, is_guarded ? ", %2" : "", target, source, size);
+  }
+
   void write_statement(const Store& store) {
+    if (const auto copy = as_async_copy(store)) return write_copy(*copy);
     // With several targets, whatever reads memory is evaluated before the first is written.
     const bool is_tuple = store.assignments.size() > 1;
     std::vector<std::pair<std::string, std::string>> sides;
@@ -361,6 +377,10 @@ class KernelWriter {
         return is_flag ? Code{value.text + " != 0", Precedence::comparison} : value;
       }
       case Op::if_then_else: return choose(expr);
+      case Op::broadcast:
+        if (expr->operands[0] != int_constant(expr->dtype, 0))
+          fail("a GPU thread can only fill a vector with zeros");
+        return {vector_type(expr) + "{}"};
       case Op::checked_index: {
         const auto operands = codes_of(expr);
         return {fmt::format("{}({}, {}, bad_index)", prelude_.use("checked_index"), operands[0].text,
@@ -391,7 +411,8 @@ class KernelWriter {
     const std::string then_lines = side(1);
     const std::string else_lines = side(2);
     --lazy_depth_;
-    if (then_lines.empty() && else_lines.empty()) return write_operation(choice, operands, known_, prelude_);
+    if (then_lines.empty() && else_lines.empty() && choice->lanes == 1)
+      return write_operation(choice, operands, known_, prelude_);
 
     const std::string name = locals_for(choice)[choice] = fresh_local(choice);
     const auto assign = [&](int which) {

@@ -105,6 +105,7 @@ llvm::IntegerType* Emitter::counter_type(const For& /*loop*/) { return ir_.getIn
 void Emitter::emit(const Body& body) {
   for (const Stmt& stmt : body) {
     emitted_.clear();
+    if (emit_async(stmt)) continue;
     if (const auto* loop = stmt.as<For>()) {
       loop->kind == LoopKind::parallel ? emit_parallel(*loop) : emit_serial(*loop);
     } else if (const auto* assignments = stmt.as<Store>()) {

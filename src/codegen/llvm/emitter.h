@@ -31,6 +31,8 @@ class Emitter {
   // What GPUs do differently.
   virtual void emit_barrier();
   virtual void emit_warp_call(const tir::WarpCall& call);
+  /// Returns false for any statement but an asynchronous copy, a commit or a wait that the target has.
+  virtual bool emit_async(const tir::Stmt& /*stmt*/) { return false; }
   virtual void emit_atomic(const tir::Atomic& atomic);
   /// Which threads an atomic is atomic among.
   virtual llvm::SyncScope::ID atomic_scope();

@@ -274,6 +274,32 @@ class NvptxEmitter final : public GpuEmitter {
     synchronize(ir_.getVoidTy(), llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {ir_.getInt32(0)});
   }
 
+  bool emit_async(const Stmt& stmt) override {
+    const auto copy = stmt.as<Store>() != nullptr ? as_async_copy(*stmt.as<Store>()) : std::nullopt;
+    if (copy) {
+      emit_copy(*copy);
+    } else if (stmt.as<Commit>() != nullptr) {
+      synchronize(ir_.getVoidTy(), llvm::Intrinsic::nvvm_cp_async_commit_group, {});
+    } else if (const auto* await = stmt.as<Await>()) {
+      synchronize(ir_.getVoidTy(), llvm::Intrinsic::nvvm_cp_async_wait_group,
+                  {ir_.getInt32(await->in_flight)});
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  /// Only a copy of 16 bytes may bypass the first cache.
+  void emit_copy(const AsyncCopy& copy) {
+    std::vector<Value*> args{address_of(copy.target), address_of(copy.source)};
+    const bool is_guarded = copy.is_inside.as_int() != 1;
+    if (is_guarded)
+      args.push_back(ir_.CreateSelect(emit(copy.is_inside), ir_.getInt32(copy.bytes), ir_.getInt32(0)));
+    const std::string name = fmt::format("llvm.nvvm.cp.async.{}.shared.global.{}{}",
+                                         copy.bytes == 16 ? "cg" : "ca", copy.bytes, is_guarded ? ".s" : "");
+    synchronize(ir_.getVoidTy(), llvm::Intrinsic::lookupIntrinsicID(name), args);
+  }
+
   Value* shuffle_word(Value* word, int lane_bits) override {
     Value* all_lanes = ir_.getInt32(UINT32_MAX);
     Value* last_lane = ir_.getInt32(target_.warp_size - 1);

@@ -20,7 +20,8 @@ struct Use {
   Indices indices;
   std::vector<For*> loops;
   bool writes = false;
-  bool overwrites = false;  ///< Every iteration sets it here, without reading it.
+  bool overwrites = false;     ///< Every iteration sets it here, without reading it.
+  Expr guard = boolean(true);  ///< It happens only where this holds.
 };
 
 void collect_uses(Body& body, const Buffer& buffer, std::vector<For*>& loops, std::vector<Use>& uses) {
@@ -38,7 +39,13 @@ void collect_uses(Body& body, const Buffer& buffer, std::vector<For*>& loops, st
       uses.back().overwrites = uses.back().writes && (atomic == nullptr || atomic->target->buffer != buffer);
     }
     if (auto* loop = stmt.as<For>()) loops.push_back(loop);
-    for (Body* inner : bodies_of(stmt)) collect_uses(*inner, buffer, loops, uses);
+    for (Body* inner : bodies_of(stmt)) {
+      const size_t outside = uses.size();
+      collect_uses(*inner, buffer, loops, uses);
+      const auto* branch = stmt.as<If>();
+      if (branch == nullptr || inner != &branch->then_body) continue;
+      for (Use& use : std::span(uses).subspan(outside)) use.guard = use.guard && branch->condition;
+    }
     if (stmt.as<For>() != nullptr) loops.pop_back();
   }
 }
@@ -178,6 +185,14 @@ void pad_rows_to_vectors(Region& region, const std::vector<Use>& uses) {
   region.back().extent = simplify(ceil_div(region.back().extent, lanes) * lanes);
 }
 
+/// A thread loop that was grown to the size of the block touches no more than it did before.
+void drop_idle_threads(Access& access, const Expr& guard, const Var& thread) {
+  const auto loop = std::ranges::find(access.loops, thread, &Axis::var);
+  Analyzer known(std::span(&*loop, 1));
+  known.assume(guard);
+  loop->extent = known.bounds(thread).max + 1;
+}
+
 void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& uses) {
   const std::vector<For*> outer = loops_around(uses);
   const auto inner_loops = [&](const Use& use) { return std::span(use.loops).subspan(outer.size()); };
@@ -197,6 +212,10 @@ void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& u
       for (Access& access : accesses)
         std::erase_if(access.loops, [&](const Axis& loop) { return loop.var == thread.var; });
     }
+  }
+
+  for (size_t i = 0; is_shared && i < uses.size(); ++i) {
+    if (const auto thread = thread_of(uses[i])) drop_idle_threads(accesses[i], uses[i].guard, thread->var);
   }
 
   Region region = touched_region(buffer, accesses, known);

@@ -149,11 +149,12 @@ DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refu
   simplify_statements(launch);
   place_temporaries(launch);
   gather_digit_loops(launch, geometry.x);
+  const std::vector<Window> windows = pipeline_loops(launch, geometry.x, target);
   kernel.shared_bytes = plan_shared_memory(launch);
   if (kernel.shared_bytes > target.shared_limit())
     refuse("a block would need {} bytes of shared memory, and the limit is {}", kernel.shared_bytes,
            target.shared_limit());
-  synchronize_threads(launch, geometry.x, is_procedure);
+  synchronize_threads(launch, geometry.x, is_procedure, windows);
   guard_empty_axes(launch);
   partition_loops(launch);
   flatten_buffers(launch);

@@ -22,12 +22,23 @@ void gather_digit_loops(tir::Func& launch, const tir::Axis& thread);
 /// The variable of each digit loop, in terms of the thread's index.
 tir::Substitution digit_values(const tir::Body& body, const tir::Expr& thread);
 
+/// A shared buffer that a pipelined loop fills ahead. The loop has all the barriers that it needs for that.
+struct Window {
+  tir::Buffer buffer;
+  tir::Var loop;
+};
+
+/// Gives the shared buffers that a staged loop fills from the inputs a part for each stage, and fills them
+/// ahead.
+std::vector<Window> pipeline_loops(tir::Func& launch, const tir::Axis& thread, const Target& target);
+
 /// Gives shared buffers their offsets, reusing the space of those that are done with. Returns the bytes
 /// needed.
 int64_t plan_shared_memory(tir::Func& launch);
 /// Leaves to one thread the stores that all would otherwise repeat, and adds a barrier wherever a thread may
 /// touch what another has. A schedule writes each element of an output once; a procedure may `rewrite` it.
-void synchronize_threads(tir::Func& launch, const tir::Axis& thread, bool rewrites);
+void synchronize_threads(tir::Func& launch, const tir::Axis& thread, bool rewrites,
+                         const std::vector<Window>& windows);
 
 /// Unrolls vectorized loops, and moves their contiguous, aligned accesses as whole vectors.
 void lower_vector_accesses(tir::Func& launch, const Target& target);

@@ -89,8 +89,9 @@ void find_lifetimes(Body& body, int64_t& step, std::unordered_map<Buffer, Span>&
 
 class Synchronizer {
  public:
-  Synchronizer(const Func& launch, const Axis& thread, bool rewrites)
+  Synchronizer(const Func& launch, const Axis& thread, bool rewrites, const std::vector<Window>& windows)
       : thread_(thread),
+        windows_(windows),
         visible_(visible_buffers(launch)),
         ordered_(rewrites ? visible_ : touched_by(launch.body).reads) {
     walk(launch.body, [&](const Stmt& stmt) {
@@ -125,6 +126,10 @@ class Synchronizer {
     const auto* loop = stmt.as<For>();
     const bool may_be_skipped = repeats(stmt) && !loop->extent.as_int();
     Touched after = may_be_skipped ? before : Touched{};
+    const std::vector<Buffer> outer_windows = open_windows_;
+    for (const Window& window : windows_) {
+      if (loop != nullptr && window.loop == loop->var) open_windows_.push_back(window.buffer);
+    }
     for (Body* inner : bodies_of(stmt)) {
       pending_ = before;
       synchronize(*inner);
@@ -132,6 +137,7 @@ class Synchronizer {
       after.add(pending_);
     }
     pending_ = after;
+    open_windows_ = outer_windows;
   }
 
   void leave_to_one_thread(Stmt& stmt, const Touched& touched) const {
@@ -150,6 +156,7 @@ class Synchronizer {
   bool meet(const std::vector<Buffer>& some, const std::vector<Buffer>& others) const {
     return std::ranges::any_of(some, [&](const Buffer& a) {
       return std::ranges::any_of(others, [&](const Buffer& b) {
+        if (a == b && contains(open_windows_, a)) return false;
         if (places_.contains(a) && places_.contains(b)) return places_.at(a).overlaps(places_.at(b));
         return a == b && contains(visible_, a) && contains(ordered_, a);
       });
@@ -157,6 +164,8 @@ class Synchronizer {
   }
 
   const Axis& thread_;
+  const std::vector<Window>& windows_;
+  std::vector<Buffer> open_windows_;  ///< Those of the loops around the statement at hand.
   const std::vector<Buffer> visible_;
   const std::vector<Buffer> ordered_;
   std::unordered_map<Buffer, Span> places_;
@@ -189,8 +198,9 @@ int64_t plan_shared_memory(Func& launch) {
   return total;
 }
 
-void synchronize_threads(Func& launch, const Axis& thread, bool rewrites) {
-  if (thread.extent.as_int() != 1) Synchronizer(launch, thread, rewrites).synchronize(launch.body);
+void synchronize_threads(Func& launch, const Axis& thread, bool rewrites,
+                         const std::vector<Window>& windows) {
+  if (thread.extent.as_int() != 1) Synchronizer(launch, thread, rewrites, windows).synchronize(launch.body);
 }
 
 }  // namespace heddle::schedule

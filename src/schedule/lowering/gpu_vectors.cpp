@@ -1,5 +1,6 @@
-#include <bit>
+#include <utility>
 
+#include "schedule/lowering/gpu_accesses.h"
 #include "schedule/lowering/gpu_passes.h"
 #include "schedule/lowering/passes.h"
 #include "support/containers.h"
@@ -12,72 +13,75 @@ using namespace tir;
 
 namespace {
 
-constexpr int64_t narrowest_vector_bytes = 4;
-
-/// The loads that are made whatever any condition in `expr` says.
-void collect_certain_loads(const Expr& expr, std::vector<Expr>& seen, std::vector<Expr>& loads) {
-  if (contains(seen, expr)) return;
-  seen.push_back(expr);
-  if (expr->op == Op::load) loads.push_back(expr);
-  for (const Expr& operand :
-       std::span(expr->operands).first(expr->op == Op::if_then_else ? 1 : expr->operands.size()))
-    collect_certain_loads(operand, seen, loads);
-}
-
 /// Routes the accesses of one vectorized store through buffers of the thread's own.
 class VectorStager {
  public:
   VectorStager(const For& loop, const std::vector<Buffer>& visible, const Target& target)
-      : loop_(loop), lanes_(loop.extent.int_value()), visible_(visible), target_(target) {}
+      : lanes_{loop.var, loop.extent}, visible_(visible), target_(target) {}
 
   Body stage(const Store& store) {
-    std::vector<Expr> seen;
-    std::vector<Expr> loads;
-    for (const Assignment& assignment : store.assignments)
-      collect_certain_loads(assignment.value, seen, loads);
+    if (Body direct = copy_directly(store); !direct.empty()) return direct;
     Body before;
     Body after;
     Substitution staged;
-    for (const Expr& load : loads) stage_access(load, false, staged, before);
-    Substitution targets;
-    for (const Assignment& assignment : store.assignments)
-      stage_access(assignment.target, true, targets, after);
-
+    for (const GuardedLoad& read : guarded_loads(map_to_vector(store.assignments, &Assignment::value))) {
+      if (const int64_t width = width_of(read.load, read.guard); width > 1)
+        before = concatenate(before, copy(staged[read.part] = own_copy(read.load), read, width));
+    }
     Store scalar = store;
     for (auto& [target, value] : scalar.assignments) {
-      if (targets.contains(target)) target = targets.at(target);
       value = substitute(value, staged);
+      if (const int64_t width = width_of(target, boolean(true)); width > 1) {
+        const Expr far = std::exchange(target, own_copy(target));
+        after = concatenate(after, copy(far, *as_copy(target), width));
+      }
     }
     Body body = concatenate(
-        before, {For{.var = loop_.var, .extent = loop_.extent, .kind = LoopKind::unrolled, .body = {scalar}}},
+        before,
+        {For{.var = lanes_.var, .extent = lanes_.extent, .kind = LoopKind::unrolled, .body = {scalar}}},
         after);
     for (const Buffer& buffer : buffers_) body = {Allocate{buffer, std::move(body)}};
     return body;
   }
 
  private:
-  void stage_access(const Expr& access, bool is_store, Substitution& staged, Body& copies) {
-    const Expr& index = access->operands[0];
-    const int64_t width = std::min<int64_t>(lanes_, target_.vector_lanes(access->dtype));
-    const bool fills_vectors = std::has_single_bit<uint64_t>(lanes_) && width > 1 &&
-                               width * static_cast<int64_t>(size_of(access->dtype)) >= narrowest_vector_bytes;
-    if (!fills_vectors || !contains(visible_, access->buffer) || !is_index(index) ||
-        stride_of(index, loop_.var) != 1)
-      return;
-    const Expr base = simplify(substitute(index, {{loop_.var, 0}}));
-    if (simplify(floor_mod(base, width)).as_int() != 0) return;
+  bool is_visible(const Expr& access) const { return contains(visible_, access->buffer); }
 
-    const Buffer own = buffers_.emplace_back(access->buffer.name() + "_lanes", access->dtype, Shape{lanes_});
-    staged[access] = own(loop_.var);
-    for (int64_t start = 0; start < lanes_; start += width) {
-      const Expr near = own(ramp(start, 1, static_cast<int>(width)));
-      const Expr far = access->buffer(ramp(base + start, 1, static_cast<int>(width)));
-      copies.emplace_back(Store{{is_store ? Assignment{far, near} : Assignment{near, far}}});
-    }
+  int64_t width_of(const Expr& access, const Expr& guard) const {
+    return is_visible(access) ? widest_access({access}, guard, lanes_, target_) : 0;
   }
 
-  const For& loop_;
-  const int64_t lanes_;
+  Expr own_copy(const Expr& access) {
+    return buffers_.emplace_back(access->buffer.name() + "_lanes", access->dtype,
+                                 Shape{lanes_.extent})(lanes_.var);
+  }
+
+  /// An asynchronous copy passes through no register, and elements that share one are best never taken apart.
+  Body copy_directly(const Store& store) const {
+    const auto& [target, value] = store.assignments[0];
+    const auto source = store.assignments.size() == 1 ? as_copy(value) : std::nullopt;
+    if (!source) return {};
+    if (store.is_async) return copy(target, *source, lanes_.extent.int_value(), true);
+    if (size_of(value->dtype) >= 4 || is_visible(target) == is_visible(source->load)) return {};
+    const int64_t width = widest_access({target, source->load}, source->guard, lanes_, target_);
+    return width > 1 ? copy(target, *source, width) : Body{};
+  }
+
+  Body copy(const Expr& target, const GuardedLoad& source, int64_t width, bool is_async = false) const {
+    Body copies;
+    for (int64_t run = 0; run < lanes_.extent.int_value() / width; ++run) {
+      const auto vector = [&](const Expr& access) {
+        return access->buffer(
+            ramp(at_start_of_run(access->operands[0], lanes_, run, width), 1, static_cast<int>(width)));
+      };
+      const GuardedLoad wide{.load = vector(source.load),
+                             .guard = at_start_of_run(source.guard, lanes_, run, width)};
+      copies.emplace_back(Store{{{vector(target), wide.early()}}, is_async});
+    }
+    return copies;
+  }
+
+  const Axis lanes_;
   const std::vector<Buffer>& visible_;
   const Target& target_;
   std::vector<Buffer> buffers_;

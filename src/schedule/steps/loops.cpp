@@ -137,6 +137,9 @@ void Schedule::reorder(const std::vector<Loop>& loops) {
     header.body.clear();
     return header;
   });
+  for (const Site& site : sites) {
+    if (site.loop().stages > 1) refuse("loop {} is already pipelined", site.loop().var->name);
+  }
   std::ranges::stable_sort(sites, {}, [](const Site& site) { return site.loops.size(); });
 
   For* current = &sites[0].loop();
