@@ -91,7 +91,12 @@ void bind_runtime(nb::module_& module) {
       .def(nb::init<std::string, std::optional<int>>(), nb::arg("device"), nb::arg("threads").none());
 
   nb::class_<Context>(module, "Context")
-      .def("run", &Context::run, WithoutGil())
+      .def("run", nb::overload_cast<const Arrays&, Arrays>(&Context::run), WithoutGil())
+      .def("run_in_stream", nb::overload_cast<const Arrays&, Arrays, uintptr_t>(&Context::run), WithoutGil())
+      .def("wait", &Context::wait, WithoutGil())
+      .def("to_device", &Context::to_device, WithoutGil())
+      .def("to_host", &Context::to_host, WithoutGil())
+      .def("device", &Context::device)
       .def("state", &Context::state, WithoutGil())
       .def("reset", &Context::reset, WithoutGil());
 
@@ -131,6 +136,7 @@ void bind_compiler(nb::module_& module) {
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::init<>())
       .def_rw("target", &CompileOptions::target)
+      .def_rw("targets", &CompileOptions::targets)
       .def_rw("shapes", &CompileOptions::shapes)
       .def_rw("dims", &CompileOptions::dims)
       .def_rw("state", &CompileOptions::state)
@@ -175,6 +181,7 @@ NB_MODULE(_native, module) {
   heddle::bind_arrays(module);
   heddle::bind_runtime(module);
   heddle::bind_compiler(module);
+  heddle::bind_dlpack(module);
   heddle::bind_emulator(module);
   heddle::bind_autodiff(module);
   heddle::bind_kernel(module);

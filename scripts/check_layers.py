@@ -9,6 +9,7 @@ from pathlib import Path
 USES = {
     "support": [],
     "runtime": ["support"],
+    "c_api": ["runtime"],
     "memory": ["support"],
     "tir": ["support"],
     "schedule": ["tir"],
@@ -24,6 +25,8 @@ PUBLIC_HEADER_OWNERS = {
     "heddle/array.h": "support",
     "heddle/error.h": "support",
     "heddle/progress.h": "support",
+    "heddle/c_api.h": "c_api",
+    "heddle/dlpack.h": "runtime",
     "heddle/npy.h": "runtime",
     "heddle/report.h": "runtime",
     "heddle/runtime.h": "runtime",

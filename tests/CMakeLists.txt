@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-foreach(folder support runtime tir schedule topi relay importer memory codegen emulator tune driver)
+foreach(folder support runtime c_api tir schedule topi relay importer memory codegen emulator tune driver)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(fuzz)

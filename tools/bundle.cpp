@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -40,16 +39,27 @@ void save_arrays(const fs::path& folder, std::string_view role, const std::vecto
   }
 }
 
+/// Fills `to` with copies of `from`, from that axis on, and returns where it ends.
+char* repeat(const Array& stored, const char* from, const Array& whole, char* to, size_t axis = 0) {
+  size_t row_bytes = size_of(stored.dtype());
+  for (size_t inner = axis + 1; inner < stored.shape().size(); ++inner) row_bytes *= stored.shape()[inner];
+  if (std::equal(stored.shape().begin() + axis, stored.shape().end(), whole.shape().begin() + axis))
+    return std::copy_n(from, axis < stored.shape().size() ? row_bytes * stored.shape()[axis] : row_bytes, to);
+  for (int64_t row = 0; row < whole.shape()[axis]; ++row)
+    to = repeat(stored, from + row % stored.shape()[axis] * row_bytes, whole, to, axis + 1);
+  return to;
+}
+
 Array load_repeated(const fs::path& path, const ValueInfo& port) {
   const Array stored = load_npy(path);
   std::vector<int64_t> shape;
   for (const Dim& dim : port.shape.value()) shape.push_back(std::get<int64_t>(dim));
   Array array(port.dtype, shape);
   if (array.bytes() == 0) return array;
-  if (stored.bytes() == 0 || array.bytes() % stored.bytes() != 0)
+  if (stored.bytes() == 0 || stored.shape().size() != shape.size() ||
+      size_of(stored.dtype()) != size_of(port.dtype))
     throw Error(fmt::format("\"{}\" does not fit {}", path.string(), describe_type(port)));
-  for (size_t offset = 0; offset < array.bytes(); offset += stored.bytes())
-    std::memcpy(static_cast<char*>(array.data()) + offset, stored.data(), stored.bytes());
+  repeat(stored, static_cast<const char*>(stored.data()), array, static_cast<char*>(array.data()));
   return array;
 }
 
@@ -114,14 +124,15 @@ void BundleWriter::finish() const {
     list.push_back({{"name", entry.name},
                     {"target", entry.target},
                     {"torch", entry.torch},
-                    {"operands", entry.operands}});
+                    {"operands", entry.operands},
+                    {"precision", entry.precision}});
   write_text(folder_ / "run.py", bundle_script);
   write_text(folder_ / list_file, list.dump(1) + '\n');
 }
 
-void require_same_outputs(const Arrays& actual, const Arrays& expected) {
+void require_same_outputs(const Arrays& actual, const Arrays& expected, std::string_view precision) {
   for (const auto& [name, array] : expected) {
-    if (const auto difference = find_difference(actual.at(name), array))
+    if (const auto difference = find_difference(actual.at(name), array, slack_for(array.dtype(), precision)))
       throw Error(fmt::format("output \"{}\": {}", name, *difference));
   }
 }
@@ -137,7 +148,8 @@ void check_bundle(const fs::path& folder, const RunOptions& options, const std::
       const Module module = load(files / module_file);
       Context& context = *(previous = module.context(options));
       const Arrays inputs = load_arrays(files, "input", module.inputs());
-      require_same_outputs(context.run(inputs), load_arrays(files, "expected", module.outputs()));
+      require_same_outputs(context.run(inputs), load_arrays(files, "expected", module.outputs()),
+                           module.report().precision);
       const KernelSpeed speed = measure(module, context, inputs);
       return speed.seconds > 0 ? std::optional(speed) : std::nullopt;
     });

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "heddle/runtime.h"
@@ -14,13 +15,15 @@ struct BundledCase {
   std::string target;
   std::string torch;                  ///< The same work as a PyTorch expression over `x`, if there is one.
   std::vector<std::string> operands;  ///< The type of each of `x`: "f32[4,16]".
+  std::string precision;
 };
 
 class BundleWriter {
  public:
   explicit BundleWriter(std::filesystem::path folder);
 
-  /// An array may have fewer rows than the module's port. It then repeats, which keeps large cases small.
+  /// An array may be shorter than the module's port along any axis. It then repeats, which keeps large cases
+  /// small.
   void add(const BundledCase& entry, const Module& module, const Arrays& inputs, const Arrays& expected);
   /// Writes the list of cases and the script.
   void finish() const;
@@ -35,6 +38,6 @@ void check_bundle(const std::filesystem::path& folder, const RunOptions& options
                   const std::string& junit_path);
 
 /// Throws, and says how, unless each of `expected` agrees with `actual`.
-void require_same_outputs(const Arrays& actual, const Arrays& expected);
+void require_same_outputs(const Arrays& actual, const Arrays& expected, std::string_view precision);
 
 }  // namespace heddle::tools

@@ -32,7 +32,8 @@ def heddle_milliseconds() -> dict[str, float]:
 def make_operand(torch: Any, operand: str, device: str) -> Any:
     """A random tensor of a type such as "f32[4,16]"."""
     dtype, _, shape = operand.partition("[")
-    return torch.rand(json.loads(f"[{shape}"), dtype=getattr(torch, FLOAT_TYPES[dtype]), device=device)
+    uniform = torch.rand(json.loads(f"[{shape}"), dtype=getattr(torch, FLOAT_TYPES[dtype]), device=device)
+    return 2 * uniform - 1  # Signs that vary draw more power, and a card's clock follows that.
 
 
 def milliseconds_of(torch: Any, work: Callable[[], object], device: str) -> float:
@@ -51,8 +52,12 @@ def milliseconds_of(torch: Any, work: Callable[[], object], device: str) -> floa
 def time_case(torch: Any, case: dict[str, Any], device: str) -> float:
     operands = [make_operand(torch, operand, device) for operand in case["operands"]]
     work = eval(f"lambda: {case['torch']}", {"torch": torch, "F": torch.nn.functional, "x": operands})
-    work()
-    return statistics.median(milliseconds_of(torch, work, device) for _ in range(TIMED_RUNS))
+    precision = case["precision"]
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    rounds = precision in ("f16", "bf16")
+    with torch.autocast(device, getattr(torch, FLOAT_TYPES[precision]) if rounds else None, enabled=rounds):
+        work()
+        return statistics.median(milliseconds_of(torch, work, device) for _ in range(TIMED_RUNS))
 
 
 def compare_with_torch(cases: list[dict[str, Any]], card: int) -> None:
@@ -63,14 +68,15 @@ def compare_with_torch(cases: list[dict[str, Any]], card: int) -> None:
             print("This PyTorch sees no GPU, so it was not timed.")
             return
         torch.cuda.set_device(card)
-        torch.backends.cudnn.allow_tf32 = False  # Heddle computes in full float32.
+        torch.backends.cudnn.benchmark = True
     ours = heddle_milliseconds()
-    print(f"\n{'case':<44}{'Heddle ms':>12}{'PyTorch ms':>12}")
+    print(f"\n{'case':<44}{'Heddle ms':>12}{'PyTorch ms':>12}{'speed-up':>10}")
     for case in cases:
         if case["torch"] and case["name"] in ours:
             try:
-                theirs = f"{time_case(torch, case, device):>12.4f}"
-            except (AttributeError, RuntimeError) as error:  # An older PyTorch lacks some of them.
+                milliseconds = time_case(torch, case, device)
+                theirs = f"{milliseconds:>12.4f}{milliseconds / ours[case['name']]:>9.2f}x"
+            except (AttributeError, RuntimeError, TypeError) as error:  # An older PyTorch lacks some of them.
                 theirs = f"  {error}"
             print(f"{case['name']:<44}{ours[case['name']]:>12.4f}{theirs}")
 

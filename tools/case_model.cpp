@@ -24,7 +24,8 @@ std::optional<DType> dtype_named(std::string_view name) {
 
 class FormulaReader {
  public:
-  FormulaReader(const std::string& formula, int64_t repeats) : rest_(formula), repeats_(repeats) {}
+  FormulaReader(const std::string& formula, bool is_full_size)
+      : rest_(formula), is_full_size_(is_full_size) {}
 
   CaseModel read() && {
     read_value();
@@ -112,7 +113,8 @@ class FormulaReader {
     std::vector<int64_t> shape;
     read_list('[', ']', [&] {
       stored_shape.push_back(static_cast<int64_t>(read_number()));
-      shape.push_back(stored_shape.back() * (accept('*') ? repeats_ : 1));
+      const int64_t full_size = accept('^') ? static_cast<int64_t>(read_number()) : stored_shape.back();
+      shape.push_back(is_full_size_ ? full_size : stored_shape.back());
     });
     const double usual_lowest = dtype == DType::boolean ? 0 : -2;
     const std::vector<double> range = next_is('{') ? read_numbers('{', '}') : std::vector{usual_lowest, 2.0};
@@ -191,7 +193,7 @@ class FormulaReader {
   }
 
   std::string_view rest_;
-  int64_t repeats_;
+  bool is_full_size_;
   std::mt19937_64 random_{0};
   OnnxWriter writer_;
   std::vector<OnnxWriter> subgraphs_;  ///< Those that are being read. Their tensors belong to the model.
@@ -203,8 +205,8 @@ class FormulaReader {
 
 }  // namespace
 
-CaseModel build_case_model(const std::string& formula, int64_t repeats) {
-  return FormulaReader(formula, repeats).read();
+CaseModel build_case_model(const std::string& formula, bool is_full_size) {
+  return FormulaReader(formula, is_full_size).read();
 }
 
 }  // namespace heddle::tools

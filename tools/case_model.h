@@ -23,7 +23,7 @@ struct CaseModel {
 ///     body=(a, b){formula, formula}   a subgraph as an attribute, with its inputs and its outputs
 ///     _                               an optional input that is left out
 ///
-/// A first dimension written `16*` is multiplied by `repeats`. Such an input's array still has 16 rows.
-CaseModel build_case_model(const std::string& formula, int64_t repeats = 1);
+/// An input's dimension written `31^4096` is 31, or 4096 at full size. Its array has 31 either way.
+CaseModel build_case_model(const std::string& formula, bool is_full_size = false);
 
 }  // namespace heddle::tools

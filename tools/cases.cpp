@@ -17,7 +17,7 @@ struct Row {
 
 // Sizes are awkward on purpose: they leave lanes, warps and tiles partly filled. Data for a maximum is
 // negative, so that an idle lane's 0 would win. Cases named "large" grow in a bundle until they measure
-// bandwidth.
+// bandwidth. Those named "timed" keep a card's matrix units busy, and are too slow for anything else.
 // clang-format off
 constexpr Row rows[] = {
     // Element by element.
@@ -46,8 +46,8 @@ constexpr Row rows[] = {
     {"Where/{f16,f32}", "Where(bool[5,1,37], $1[3,37], $1[5,3,1])"},
     {"Add/scalar", "Add(f32[], f32[])"},
     {"Add/empty", "Add(f32[0,3], f32[3])"},
-    {"Identity/large", "Identity(f32[16*,4096])", "x[0].clone()"},
-    {"Mul/large/{f16,f32}", "Mul(Relu(Add(x=$1[16*,4096], const $1[4096])), x)", "(x[0] + x[1]).relu() * x[0]"},
+    {"Identity/large", "Identity(f32[16^4096,4096])", "x[0].clone()"},
+    {"Mul/large/{f16,f32}", "Mul(Relu(Add(x=$1[16^4096,4096], const $1[4096])), x)", "(x[0] + x[1]).relu() * x[0]"},
 
     // Reductions and losses.
     {"ReduceMax/f32/{1,11,16,26,32,33,49,64,96,128,1000,1024,4097}", "ReduceMax(f32[5,$1]{-9,-1}, [1])",
@@ -63,7 +63,7 @@ constexpr Row rows[] = {
     {"{ReduceL1,ReduceL2,ReduceLogSum,ReduceLogSumExp,ReduceSumSquare}/f32", "$1(f32[7,131]{0.1,3}, [1])"},
     {"ReduceSum/twice", "ReduceSum(Mul(Sub(x=f32[5,1000], ReduceMax(x, [1])), x), [1])"},
     {"ReduceSum/broadcast", "Div(x=f32[16,26]{1,2}, ReduceSum(x, [1]))", "x[0] / x[0].sum(1, keepdim=True)"},
-    {"ReduceSum/large", "ReduceSum(f32[16*,4096], [1])", "x[0].sum(1)"},
+    {"ReduceSum/large", "ReduceSum(f32[16^4096,4096], [1])", "x[0].sum(1)"},
     {"{ArgMax,ArgMin}/{f16,f32,f64,i64}/{26,1000}", "$1<axis=1>($2[7,$3]{-99,-1})"},
     {"ArgMax/last-tie", "ArgMax<axis=1, select_last_index=1>(Floor(f32[7,131]))"},
     {"ArgMin/fused", "Add(ArgMin<axis=1>(Abs(f32[3,49,5])), [1])"},
@@ -82,16 +82,16 @@ constexpr Row rows[] = {
     {"Softmax/long", "Softmax(f32[2,70001]{-9,9})", "x[0].softmax(-1)"},
     {"Softmax/huge-values", "Softmax(f32[5,49]{990,1000})"},
     {"Softmax/twice", "Softmax(Softmax(f32[5,1000]{-9,9}))", "x[0].softmax(-1).softmax(-1)"},
-    {"Softmax/large/{f16,f32}", "Softmax($1[16*,4096])", "x[0].softmax(-1)"},
-    {"Softmax/large/short-rows", "Softmax(f32[512*,128])", "x[0].softmax(-1)"},
+    {"Softmax/large/{f16,f32}", "Softmax($1[16^4096,4096])", "x[0].softmax(-1)"},
+    {"Softmax/large/short-rows", "Softmax(f32[512^131072,128])", "x[0].softmax(-1)"},
     {"LogSoftmax/{f16,bf16,f32,f64}/{26,1000}", "LogSoftmax($1[5,$2])", "x[0].log_softmax(-1)"},
     {"LayerNormalization/{f16,bf16,f32,f64}/{26,384}", "LayerNormalization($1[7,$2], const $1[$2], const $1[$2])",
      "F.layer_norm(x[0], ($2,), x[1], x[2])"},
     {"LayerNormalization/statistics", "LayerNormalization(f32[3,4097]{9,11}, f32[4097])#3"},
-    {"LayerNormalization/large", "LayerNormalization(f32[16*,4096], const f32[4096], const f32[4096])",
+    {"LayerNormalization/large", "LayerNormalization(f32[16^4096,4096], const f32[4096], const f32[4096])",
      "F.layer_norm(x[0], (4096,), x[1], x[2])"},
     {"RMSNormalization/{f16,f32}/{49,1000}", "RMSNormalization($1[7,$2], const $1[$2])", "F.rms_norm(x[0], ($2,), x[1])"},
-    {"RMSNormalization/large", "RMSNormalization(f32[16*,4096], const f32[4096])", "F.rms_norm(x[0], (4096,), x[1])"},
+    {"RMSNormalization/large", "RMSNormalization(f32[16^4096,4096], const f32[4096])", "F.rms_norm(x[0], (4096,), x[1])"},
     {"BatchNormalization/f32", "BatchNormalization(f32[2,5,7,9], f32[5], f32[5], f32[5], f32[5]{0.5,2})"},
     {"GroupNormalization/f32", "GroupNormalization<num_groups=3>(f32[2,6,7,9], f32[6], f32[6])",
      "F.group_norm(x[0], 3, x[1], x[2])"},
@@ -106,11 +106,30 @@ constexpr Row rows[] = {
     {"MatMul/batched", "MatMul(f32[2,3,17,33], f32[3,33,19])", "x[0] @ x[1]"},
     {"MatMul/vector", "MatMul(f32[37,301], f32[301])", "x[0] @ x[1]"},
     {"MatMul/fused", "Relu(Add(MatMul(f32[37,53], const f32[53,71]), const f32[71]))", "(x[0] @ x[1] + x[2]).relu()"},
-    {"MatMul/large", "MatMul(f32[32*,512], const f32[512,512])", "x[0] @ x[1]"},
+    {"MatMul/large", "MatMul(f32[32^8192,512], const f32[512,512])", "x[0] @ x[1]"},
+    {"MatMul/aligned/{f16,bf16}", "MatMul($1[128,96], $1[96,128])", "x[0] @ x[1]"},
+    {"MatMul/fused/{f16,bf16}", "Relu(Add(MatMul($1[70,88], const $1[88,136]), const $1[136]))", "(x[0] @ x[1] + x[2]).relu()"},
+    {"MatMul/batched/f16", "MatMul(f16[2,3,40,64], f16[3,64,24])", "x[0] @ x[1]"},
+    {"MatMul/thin/{f16,bf16}/{1,7}", "MatMul($1[$2,520], const $1[520,136])", "x[0] @ x[1]"},
+    {"MatMul/deep/f16", "MatMul(f16[24,2056], f16[2056,16])", "x[0] @ x[1]"},
+    {"MatMul/timed/{f16,bf16}/4096", "MatMul($1[31^4096,4096], $1[4096,29^4096])", "x[0] @ x[1]"},
+    {"MatMul/timed/{f16,bf16}/thin/{1,16}", "MatMul($1[$2,4096], $1[4096,29^14336])", "x[0] @ x[1]"},
+    {"MatMul/timed/f16/deep", "MatMul(f16[31^128,16384], f16[16384,13^128])", "x[0] @ x[1]"},
+    {"MatMul/timed/f16/fused", "Gelu(Add(MatMul(f16[31^4096,1024]{-0.2,0.2}, f16[1024,29^4096]), f16[29^4096]))",
+     "F.gelu(torch.addmm(x[2], x[0], x[1]))"},
+    {"MatMul/timed/f32/4096", "MatMul(f32[31^4096,4096], f32[4096,29^4096])", "x[0] @ x[1]"},
     {"Gemm/transposed/{0,1}{0,1}", "Gemm<transA=$1, transB=$2, alpha=0.5, beta=2.0>(f32[45,45], f32[45,45], f32[45])"},
     {"Einsum/f32", "Einsum<equation='bik,bjk->bji'>(f32[3,17,21], f32[3,19,21])", "torch.einsum('bik,bjk->bji', *x)"},
     {"Attention/{f16,f32}", "Attention<is_causal=1>($1[2,3,19,16]{-1,1}, $1[2,3,19,16]{-1,1}, $1[2,3,19,16])",
      "F.scaled_dot_product_attention(*x, is_causal=True)"},
+    {"Attention/{f16,bf16}/head{64,128}/causal{0,1}",
+     "Attention<is_causal=$3>($1[1,2,83,$2]{-1,1}, $1[1,2,83,$2]{-1,1}, $1[1,2,83,$2]{-0.5,1.5})",
+     "F.scaled_dot_product_attention(*x, is_causal=bool($3))"},
+    {"Attention/grouped/f16", "Attention(f16[1,4,5,64]{-1,1}, f16[1,2,150,64]{-1,1}, f16[1,2,150,64]{-0.5,1.5}, f16[5,150])",
+     "F.scaled_dot_product_attention(*x, enable_gqa=True)"},
+    {"Attention/timed/{f16,bf16}/head{64,128}/causal{0,1}",
+     "Attention<is_causal=$3>($1[1^16,1^16,1024,$2]{-1,1}, $1[1^16,1^16,1024,$2]{-1,1}, $1[1^16,1^16,1024,$2]{-0.9,1.1})",
+     "F.scaled_dot_product_attention(*x, is_causal=bool($3))"},
     {"RotaryEmbedding/f32", "RotaryEmbedding(f32[2,3,7,16], f32[11,8], f32[11,8], i64[2,7]{0,11})"},
     {"LinearAttention/f32", "LinearAttention<q_num_heads=4, kv_num_heads=2>(f32[2,9,20], f32[2,9,10]{-0.5,0.5}, "
      "f32[2,9,38], _, f32[2,9,2]{-1,0}, f32[2,9,2]{0,1})#2"},
@@ -121,6 +140,10 @@ constexpr Row rows[] = {
     {"Conv/3x3/{f16,f32}", "Conv<pads=[1,1,1,1]>($1[2,5,13,11], const $1[19,5,3,3], const $1[19])",
      "F.conv2d(*x, padding=1)"},
     {"Conv/1x1", "Relu(Conv(f32[1,24,14,14], const f32[40,24,1,1]))", "F.conv2d(*x).relu()"},
+    {"Conv/wide/{f16,bf16}", "Relu(Conv<pads=[1,1,1,1]>($1[1,32,9,10], const $1[40,32,3,3], const $1[40]))",
+     "F.conv2d(*x, padding=1).relu()"},
+    {"Conv/timed/{f16,bf16}/3x3", "Conv<pads=[1,1,1,1]>($1[1^64,128,28,28], const $1[128,128,3,3])", "F.conv2d(*x, padding=1)"},
+    {"Conv/timed/f16/1x1", "Conv(f16[1^64,1024,14,14], const f16[256,1024,1,1])", "F.conv2d(*x)"},
     {"Conv/strided", "Conv<strides=[2,2], dilations=[1,2], pads=[0,1,2,1]>(f32[1,3,23,21], f32[7,3,5,3])"},
     {"Conv/depthwise", "Conv<group=12, pads=[1,1,1,1]>(f32[1,12,15,13], const f32[12,1,3,3])",
      "F.conv2d(*x, padding=1, groups=12)"},
@@ -149,7 +172,7 @@ constexpr Row rows[] = {
     {"Transpose/{u8,f16,f32,f64}", "Transpose($1[67,45]{0,99})"},
     {"Transpose/aligned", "Transpose(f32[64,128])", "x[0].T.contiguous()"},
     {"Transpose/4d", "Transpose<perm=[0,3,1,2]>(f32[2,7,9,35])", "x[0].permute(0, 3, 1, 2).contiguous()"},
-    {"Transpose/large", "Transpose<perm=[0,2,1]>(f32[1*,256,256])", "x[0].mT.contiguous()"},
+    {"Transpose/large", "Transpose<perm=[0,2,1]>(f32[1^256,256,256])", "x[0].mT.contiguous()"},
     {"Concat/axis{0,1}", "Concat<axis=$1>(f32[13,13], Neg(f32[13,13]), f32[13,13])"},
     {"Split/f32", "Split<axis=1>(f32[5,37], [11,1,25])#3"},
     {"Slice/f32", "Slice(f32[13,37], [1,35], [12,2], [0,1], [2,-3])"},
@@ -261,14 +284,16 @@ void expand(const Case& row, int choice_number, std::vector<Case>& cases) {
 
 }  // namespace
 
-std::vector<Case> select_cases(const std::string& pattern) {
+std::vector<Case> select_cases(const std::string& pattern, bool is_for_a_card) {
   std::vector<Case> cases;
   for (const Row& row : rows)
     expand({std::string(row.name), std::string(row.formula), std::string(row.torch)}, 1, cases);
   const auto matches = [&](const std::string& text) {
     return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
   };
+  const bool takes_timed = is_for_a_card || pattern.find("timed") != std::string::npos;
   std::erase_if(cases, [&](const Case& candidate) {
+    if (!takes_timed && candidate.name.find("/timed/") != std::string::npos) return true;
     return !matches(candidate.name) && !matches(candidate.name.substr(0, candidate.name.find('/')));
   });
   return cases;

@@ -10,11 +10,8 @@
 namespace heddle::tools {
 namespace {
 
-/// Takes a large case's float32 input to 64 MiB, which no card's cache holds together with the output.
-constexpr int64_t repeats_in_a_bundle = 256;
-
-std::vector<Case> require_cases(const std::string& pattern) {
-  std::vector<Case> cases = select_cases(pattern);
+std::vector<Case> require_cases(const std::string& pattern, bool is_for_a_card = false) {
+  std::vector<Case> cases = select_cases(pattern, is_for_a_card);
   if (cases.empty()) {
     throw Error(fmt::format(
         "no case matches \"{}\"; give an operator such as Softmax, or a pattern such as 'Reduce*'", pattern));
@@ -49,7 +46,8 @@ void check_operators(const CompileOptions& compile_options, const RunOptions& ru
     log.run(checked.name, [&] {
       const CaseModel model = build_case_model(checked.formula);
       const Module module = compile(from_onnx_bytes(model.onnx), compile_options);
-      require_same_outputs(module.run(model.inputs, run_options), expected_outputs(model));
+      require_same_outputs(module.run(model.inputs, run_options), expected_outputs(model),
+                           name_of(compile_options.precision));
       return std::nullopt;
     });
   }
@@ -57,14 +55,15 @@ void check_operators(const CompileOptions& compile_options, const RunOptions& ru
 }
 
 void write_bundle(const CompileOptions& compile_options, const CheckOptions& options) {
-  const std::vector<Case> cases = require_cases(options.pattern);
   const std::string target = compile_probe(compile_options).report().target;
+  const std::vector<Case> cases = require_cases(options.pattern, !target.starts_with("cpu"));
   BundleWriter bundle(options.bundle_dir);
   for (const Case& bundled : cases) {
     try {
       const CaseModel stored = build_case_model(bundled.formula);
-      const CaseModel whole = build_case_model(bundled.formula, repeats_in_a_bundle);
-      bundle.add({bundled.name, target, bundled.torch, whole.operands},
+      const CaseModel whole = build_case_model(bundled.formula, /*is_full_size=*/true);
+      bundle.add({bundled.name, target, bundled.torch, whole.operands,
+                  std::string(name_of(compile_options.precision))},
                  compile(from_onnx_bytes(whole.onnx), compile_options), stored.inputs,
                  expected_outputs(stored));
     } catch (const Error& error) {

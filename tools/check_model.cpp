@@ -22,10 +22,11 @@ std::vector<std::string> output_names(const Module& module) {
 
 /// Leaves out the values that `expected` lacks.
 void require_same_values(const Graph& graph, const std::vector<std::string>& names, const Arrays& actual,
-                         const Arrays& expected) {
+                         const Arrays& expected, Precision precision) {
   for (const std::string& name : names) {
     if (!expected.contains(name)) continue;
-    const auto difference = find_difference(actual.at(name), expected.at(name), slack_for_a_model);
+    const double slack = slack_for_a_model * slack_for(expected.at(name).dtype(), name_of(precision));
+    const auto difference = find_difference(actual.at(name), expected.at(name), slack);
     if (!difference) continue;
     const std::string producer = graph.describe_producer(name);
     throw Error(fmt::format("\"{}\" is the first that differs: {}{}", name, *difference,
@@ -65,12 +66,13 @@ void check_model(const Graph& graph, const std::filesystem::path& path, const Ar
 
   CheckLog log;
   log.run(fmt::format("{} named values", opened.outputs.size()), [&] {
-    require_same_values(graph, opened.outputs, compile(graph, opened).run(inputs, run_options), expected);
+    require_same_values(graph, opened.outputs, compile(graph, opened).run(inputs, run_options), expected,
+                        opened.precision);
     return std::nullopt;
   });
   // Keeping every value changes what fuses, so the kernels that would ship are checked too.
   log.run("outputs, with the usual fusion", [&] {
-    require_same_values(graph, output_names(as_shipped), context.run(inputs), expected);
+    require_same_values(graph, output_names(as_shipped), context.run(inputs), expected, opened.precision);
     return std::nullopt;
   });
   log.finish(options.junit_path);

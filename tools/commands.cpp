@@ -37,7 +37,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
     command.add_option(option, value, help)->type_name(type)->allow_extra_args(false)->group("Compiling");
   };
   add("--target", flags.compile.targets, "TARGET",
-      "cpu (this machine), cpu:x86-64-v3, cuda:sm_90, nvptx:sm_90, rocm:gfx942 and so on");
+      "cpu (this machine), cpu:x86-64-v3, cuda:sm_90, nvptx:sm_90, rocm:gfx942 and so on; repeat it for "
+      "variants");
   add("--shape", flags.compile.shapes, "NAME=1x3x224x224", "Fix or name an input's dimensions");
   add("--dim", flags.compile.dims, "NAME=SIZE|MIN..MAX[:TYPICAL]",
       "Fix a named dimension, or give its range");

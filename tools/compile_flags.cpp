@@ -64,7 +64,7 @@ CompileOptions to_options(const CompileFlags& flags) {
                          .optimize = !flags.no_optimize,
                          .dump_dir = flags.dump_dir,
                          .prefetch = !flags.no_prefetch};
-  if (flags.targets.size() > 1) throw Error("a module for several targets is not supported yet; give one");
+  if (flags.targets.size() > 1) options.targets = flags.targets;
   if (!flags.targets.empty()) options.target = flags.targets.front();
   for (const auto& [name, text] : parse_assignments("--shape", flags.shapes))
     options.shapes[name] = parse_shape(text);

@@ -100,6 +100,12 @@ void set_element(const Array& array, int64_t position, double value) {
   }
 }
 
+double slack_for(DType dtype, std::string_view precision) {
+  if (dtype != DType::f32 || precision == "f32") return 1;
+  // TF32 has the digits of f16.
+  return tolerance_of(precision == "bf16" ? DType::bf16 : DType::f16) / tolerance_of(DType::f32);
+}
+
 std::optional<std::string> find_difference(const Array& actual, const Array& expected, double slack) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape())
     return fmt::format("it is {}, but should be {}", describe(actual), describe(expected));

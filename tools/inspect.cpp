@@ -55,6 +55,7 @@ size_t name_column_width(const Report& report) {
 void print_summary(const Module& module) {
   const Report report = module.report();
   fmt::print("target   {}\n", report.target);
+  if (report.variants.size() > 1) fmt::print("variants {}\n", fmt::join(report.variants, ", "));
   if (report.precision != "f32") fmt::print("products {}\n", report.precision);
   for (const ValueInfo& input : module.inputs())
     fmt::print("input    {}: {}\n", input.name, describe_type(input));

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct Device {
   int index = 0;
 };
 
+/// "cpu", "cuda:0", "rocm:1" or "emulator".
+std::string name_of(Device device);
+
 /// A dense row-major array, in host memory unless it says otherwise. Copies share their elements.
 class Array {
  public:
@@ -43,7 +47,7 @@ class Array {
   Device device() const { return device_; }
   bool is_on_host() const { return device_.kind == Device::Kind::cpu; }
 
-  /// The elements as `T`, which must have the size of the element type.
+  /// The elements of an array on the host as `T`, which must have the size of the element type.
   template <class T>
   std::span<T> elements() const {
     require_element_size(sizeof(T));

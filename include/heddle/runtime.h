@@ -66,8 +66,17 @@ class Context {
   ~Context();
 
   /// Returns every output. Those given in `outputs` are written in place, and the rest are allocated. An
-  /// input that is state may be given, to replace what the context holds.
+  /// input that is state may be given, to replace what the context holds. Any of the arrays may be on the
+  /// context's device, and is then used after the work in the device's default stream.
   Arrays run(const Arrays& inputs, Arrays outputs = {});
+  /// The same, in order with the work in `stream`, a `cudaStream_t` or `hipStream_t`. If every array is on
+  /// the device, and the model checks no index, this may return while the work is only queued.
+  Arrays run(const Arrays& inputs, Arrays outputs, uintptr_t stream);
+  /// Waits for what such runs left queued, and throws if any of it failed.
+  void wait();
+  /// Copies to and from the context's device. A copy may outlive the context.
+  Array to_device(const Array& array);
+  Array to_host(const Array& array);
   /// A copy of the state, by input name.
   Arrays state();
   /// Returns the state to how it started.
@@ -92,6 +101,8 @@ class Module {
  public:
   /// For `compile` and `load`.
   explicit Module(std::shared_ptr<const runtime::ProgramSource> programs);
+  /// Likewise: the variants of one model, as one module.
+  explicit Module(const std::vector<Module>& variants);
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
@@ -110,7 +121,8 @@ class Module {
   /// On failure, whatever was at `path` stays as it was.
   void save(const std::filesystem::path& path, const SaveOptions& options = {}) const;
 
-  /// While shapes are open, this and `source` describe the program that ran last.
+  /// While shapes are open, this and `source` describe the program that ran last. Among variants, they
+  /// describe the one that was chosen last, or else the one that "auto" would choose, or else the first.
   Report report() const;
   /// The program as text at one stage: "relay", "tir", "source" or "asm".
   std::string source(const std::string& kind) const;

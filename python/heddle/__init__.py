@@ -10,6 +10,7 @@ from types import ModuleType as _ModuleType
 from heddle import _native, emulator, kernel
 from heddle._autodiff import jvp, vjp
 from heddle._compiler import Graph, compile, from_onnx
+from heddle._devices import DeviceArray
 from heddle._memory import plan_memory
 from heddle._native import Error
 from heddle._runtime import Context, DeviceInfo, Module, ValueInfo, devices, load
@@ -20,6 +21,7 @@ __all__ = [
     "SGD",
     "Adam",
     "Context",
+    "DeviceArray",
     "DeviceInfo",
     "Error",
     "Graph",

@@ -42,11 +42,11 @@ def from_onnx(model: Path | ModelProto) -> Graph:
     return Graph(_native.from_onnx_bytes(serialized))
 
 
-def _one_target(target: str | Sequence[str]) -> str:
+def _targets(target: str | Sequence[str]) -> list[str]:
     targets = [target] if isinstance(target, str) else as_list("target", target)
-    if len(targets) != 1:
-        raise Error(f"give exactly one target, not {len(targets)}; a module for several is not supported yet")
-    return as_text("target", targets[0])
+    if not targets:
+        raise Error("target is empty; give at least one")
+    return [as_text("target", each) for each in targets]
 
 
 def _shape(name: str, shape: Sequence[int | str]) -> list[int | str]:
@@ -109,6 +109,7 @@ def compile(
     Args:
         model: A path, an `onnx.ModelProto`, or a graph from `from_onnx`.
         target: "cpu" for this machine, or "cpu:" and LLVM's name for a CPU, such as "cpu:x86-64-v3".
+            With a list, the module has a variant for each, and runs the best that suits the machine.
         shapes: By input name, a size or a name for each dimension.
         dims: For named dimensions, a size, `(least, most)` or `(least, most, typical)`.
         state: By output name, the input that it feeds on a context's next run; `*` matches alike.
@@ -123,7 +124,9 @@ def compile(
         dump_dir: A folder that receives the program as text after each step.
     """
     options = _native.CompileOptions()
-    options.target = _one_target(target)
+    targets = _targets(target)
+    options.target = targets[0]
+    options.targets = targets if len(targets) > 1 else []
     options.shapes = {name: _shape(name, shape) for name, shape in as_named("shapes", shapes).items()}
     options.dims = {name: _range(name, size) for name, size in as_named("dims", dims).items()}
     options.state = {

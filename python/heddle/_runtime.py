@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from heddle import _native
 from heddle._arguments import Path, as_integer, as_named, as_path, as_text
 from heddle._arrays import NUMPY_DTYPES, to_numpy, view_input, view_output
+from heddle._devices import DeviceArray, as_stream, note_writer, view_on_device
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,11 @@ def _run_options(device: str, threads: int | None) -> _native.RunOptions:
     return _native.RunOptions(as_text("device", device), count)
 
 
-def _view_inputs(inputs: Mapping[str, object]) -> dict[str, _native.Array]:
-    return {name: view_input(name, value) for name, value in as_named("inputs", inputs).items()}
+def _view_inputs(inputs: Mapping[str, object], stream: int | None = None) -> dict[str, _native.Array]:
+    return {
+        name: view_on_device(f'input "{name}"', value, stream) or view_input(name, value)
+        for name, value in as_named("inputs", inputs).items()
+    }
 
 
 class Context:
@@ -66,18 +70,48 @@ class Context:
         self._output_names = output_names
 
     def run(
-        self, inputs: Mapping[str, object], outputs: Mapping[str, object] | None = None
+        self, inputs: Mapping[str, object], outputs: Mapping[str, object] | None = None, stream: object = None
     ) -> dict[str, Any]:
         """Returns every output by name. Those given in `outputs` are written in place.
 
-        An input that is state may be given, to replace what the context holds.
+        An input that is state may be given, to replace what the context holds. Inputs and given outputs may
+        be DLPack tensors on the context's device, and then stay there.
+
+        With `stream`, a CUDA or HIP stream or its handle, the run is in order with that stream's work.
+        If every array is on the device and the model checks no index, the work may only be queued on return.
         """
         given = as_named("outputs", outputs)
-        views = {name: view_output(name, value) for name, value in given.items()}
-        results = self._native.run(_view_inputs(inputs), views)
+        handle = as_stream(stream)
+        views = {
+            name: view_on_device(f'output "{name}"', value, handle) or view_output(name, value)
+            for name, value in given.items()
+        }
+        if handle is None:
+            results = self._native.run(_view_inputs(inputs), views)
+        else:
+            results = self._native.run_in_stream(_view_inputs(inputs, handle), views, handle)
+            for output in given.values():
+                note_writer(output, self._native, handle)
         return {
             name: given[name] if name in given else to_numpy(results[name]) for name in self._output_names
         }
+
+    def wait(self) -> None:
+        """Waits for what runs with a `stream` left queued, and raises if any of it failed."""
+        self._native.wait()
+
+    @property
+    def device(self) -> str:
+        """Where it runs: "cpu", "cuda:0", "rocm:1" or "emulator"."""
+        return self._native.device()
+
+    def to_device(self, array: object) -> DeviceArray:
+        """A copy on the context's device, for an input or an output. It may outlive the context."""
+        return DeviceArray(self._native.to_device(_view_inputs({"array": array})["array"]))
+
+    def to_host(self, array: object) -> NDArray[Any]:
+        """A copy of any DLPack tensor that is on the context's device."""
+        return to_numpy(self._native.to_host(_view_inputs({"array": array})["array"]))
 
     def state(self) -> dict[str, NDArray[Any]]:
         """A copy of the state by input name. It is empty until the first run."""

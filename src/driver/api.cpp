@@ -4,6 +4,7 @@
 #include "driver/shape_bindings.h"
 #include "driver/source.h"
 #include "driver/specializer.h"
+#include "driver/variants.h"
 #include "heddle/heddle.h"
 #include "importer/model.h"
 #include "relay/printer.h"
@@ -42,6 +43,7 @@ Graph from_onnx(const std::filesystem::path& path) { return Graph({importer::Mod
 Graph from_onnx_bytes(std::string_view serialized) { return Graph({importer::Model::parse(serialized)}); }
 
 Module compile(Graph graph, const CompileOptions& options) {
+  if (!options.targets.empty()) return driver::compile_variants(graph, options);
   driver::require_precision_suits(*graph.source_, options.precision);
   const driver::ShapeBindings bindings(*graph.source_, options);
   std::optional<relay::Graph> whole = import_for_every_run(*graph.source_, bindings);

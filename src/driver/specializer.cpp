@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "codegen/parse_target.h"
 #include "relay/sharding/annotations.h"
 #include "relay/sharding/sharding.h"
 #include "relay/state.h"
@@ -18,6 +19,11 @@ namespace {
 
 const importer::SizeRange first_guess{0, 64};
 constexpr int64_t largest_guess = 1 << 30;
+
+const Array& deciding_input(const Arrays& inputs, const std::string& name) {
+  if (!inputs.at(name).is_on_host()) fail("input \"{}\" decides a shape, so it must be on the host", name);
+  return inputs.at(name);
+}
 
 /// Such as axes or scales, which seldom change between runs.
 bool is_setting(const Array& input) {
@@ -97,6 +103,11 @@ Specializer::Specializer(Source source, ShapeBindings bindings, CompileOptions o
   }
 }
 
+runtime::Code Specializer::machine() const {
+  const Target parsed = codegen::parse_target(options_.target);
+  return {.target = parsed.name, .triple = parsed.triple, .features = parsed.features};
+}
+
 void Specializer::set_state_apart() {
   for (const relay::State& state :
        relay::match_states(options_.state, map_to_vector(inputs_, &ValueInfo::name),
@@ -146,7 +157,7 @@ Specializer::Key Specializer::key_of(const Arrays& inputs) const {
   }
   const std::scoped_lock lock(listing_);
   for (const std::string& name : needs_.fixed_inputs)
-    key.fixed_contents[name] = runtime::bytes_of(inputs.at(name));
+    key.fixed_contents[name] = runtime::bytes_of(deciding_input(inputs, name));
   key.guesses = needs_.guesses;
   return key;
 }
@@ -189,7 +200,8 @@ relay::Graph Specializer::import_for(const Arrays& inputs, Needs& needs) const {
   };
   while (true) {
     // These may end up among the program's weights, and the caller's arrays last only for this run.
-    for (const std::string& name : needs.fixed_inputs) import.values[name] = copy_of(inputs.at(name));
+    for (const std::string& name : needs.fixed_inputs)
+      import.values[name] = copy_of(deciding_input(inputs, name));
     import.data_sizes.insert(needs.guesses.begin(), needs.guesses.end());
     try {
       return source_.to_graph(import);

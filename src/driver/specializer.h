@@ -23,6 +23,7 @@ class Specializer final : public runtime::ProgramSource {
   Specializer(Source source, ShapeBindings bindings, CompileOptions options);
 
   const std::string& target() const override { return options_.target; }
+  runtime::Code machine() const override;
   const std::vector<ValueInfo>& inputs() const override { return inputs_; }
   const std::vector<ValueInfo>& outputs() const override { return outputs_; }
   const std::vector<ValueInfo>& state() const override { return state_; }

@@ -1,10 +1,12 @@
 #include "emulator/driver.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "emulator/code.h"
 #include "emulator/run.h"
@@ -17,6 +19,7 @@ using runtime::gpu::Address;
 using runtime::gpu::CodeHandle;
 using runtime::gpu::Event;
 using runtime::gpu::KernelHandle;
+using runtime::gpu::Recording;
 using runtime::gpu::Stream;
 
 /// The moment at which a stream has done this many pieces of work.
@@ -25,11 +28,15 @@ struct Milestone {
   uint64_t count = 0;
 };
 
+/// Launches, which may be queued in any stream.
+using Graph = std::vector<std::function<void(Stream)>>;
+
 struct Queue {
   std::deque<std::function<void()>> work;
   uint64_t done = 0;
   std::exception_ptr failure;  ///< Later work is dropped until `synchronize` has thrown this.
   std::vector<KernelCounters> counters;
+  std::optional<Graph> captured;  ///< While this is set, launches go here.
 
   uint64_t queued() const { return done + work.size(); }
 };
@@ -49,7 +56,13 @@ Value& look_up(std::map<Handle, Value>& table, Handle handle, std::string_view k
 
 class EmulatedDriver final : public runtime::gpu::Driver {
  public:
-  explicit EmulatedDriver(OtherStreams timing) : timing_(timing) {}
+  explicit EmulatedDriver(OtherStreams timing) : timing_(timing) {
+    static std::atomic<int> opened = 0;
+    index_ = opened++;
+    queues_.try_emplace(Stream{});  // The default stream.
+  }
+
+  Device device() const override { return {Device::Kind::emulator, index_}; }
 
   Address allocate(size_t bytes) override {
     const std::scoped_lock lock(mutex_);
@@ -104,11 +117,45 @@ class EmulatedDriver final : public runtime::gpu::Driver {
               std::span<const Address> args, Stream stream) override {
     std::vector<ParameterValue> parameters;
     for (const Address address : args) parameters.push_back(pointer_parameter(address));
-    enqueue(stream, [=, this] {
+    const auto run_in = [=, this](Stream running) {
       const LaunchShape shape{.grid = {blocks, 1, 1}, .block = {threads, 1, 1}, .shared_bytes = shared_bytes};
       const Kernel& decoded = look_up(kernels_, kernel, "a kernel").kernel;
-      queue_of(stream).counters.push_back(run(decoded, shape, parameters, memory_));
-    });
+      queue_of(running).counters.push_back(run(decoded, shape, parameters, memory_));
+    };
+    const std::scoped_lock lock(mutex_);
+    if (std::optional<Graph>& captured = queue_of(stream).captured) {
+      captured->emplace_back(run_in);
+    } else {
+      queue_of(stream).work.emplace_back([=] { run_in(stream); });
+    }
+  }
+
+  std::optional<Recording> capture(Stream stream, const std::function<void()>& enqueue) override {
+    const auto swap_captured = [&](std::optional<Graph> graph) {
+      const std::scoped_lock lock(mutex_);
+      return std::exchange(queue_of(stream).captured, std::move(graph));
+    };
+    swap_captured(Graph());
+    try {
+      enqueue();
+    } catch (...) {
+      swap_captured(std::nullopt);
+      throw;
+    }
+    Graph graph = *swap_captured(std::nullopt);
+    const std::scoped_lock lock(mutex_);
+    return add(graphs_, std::move(graph));
+  }
+
+  void replay(Recording recording, Stream stream) override {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& run_in : look_up(graphs_, recording, "a graph"))
+      queue_of(stream).work.emplace_back([=] { run_in(stream); });
+  }
+
+  void release(Recording recording) noexcept override {
+    const std::scoped_lock lock(mutex_);
+    graphs_.erase(recording);
   }
 
   Stream create_stream() override {
@@ -181,6 +228,7 @@ class EmulatedDriver final : public runtime::gpu::Driver {
 
   void enqueue(Stream stream, std::function<void()> work) {
     const std::scoped_lock lock(mutex_);
+    if (queue_of(stream).captured) fail("the emulator was given a copy for a stream that is being captured");
     queue_of(stream).work.push_back(std::move(work));
   }
 
@@ -205,6 +253,7 @@ class EmulatedDriver final : public runtime::gpu::Driver {
   }
 
   OtherStreams timing_;
+  int index_ = 0;  ///< Tells its arrays from those of other emulators.
   std::mutex mutex_;
   Memory memory_;
   uintptr_t handle_count_ = 0;
@@ -212,6 +261,7 @@ class EmulatedDriver final : public runtime::gpu::Driver {
   std::map<KernelHandle, LoadedKernel> kernels_;
   std::map<Stream, Queue> queues_;
   std::map<Event, Milestone> events_;
+  std::map<Recording, Graph> graphs_;
 };
 
 }  // namespace

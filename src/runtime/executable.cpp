@@ -55,12 +55,12 @@ void Executable::read_weight(size_t index, void* to) const {
   std::ranges::copy(bytes_of(program().weights[index]), static_cast<char*>(to));
 }
 
-void Executable::save(const std::filesystem::path& path, const SaveOptions& options) const {
+Program Executable::program_to_save(const SaveOptions& options) const {
   // Or damaged weights would get fresh checksums.
   for (size_t weight = 0; weight < program().weights.size(); ++weight) verified_weight(weight);
   Program saved = program();
   saved.sources = options.strip ? decltype(saved.sources){} : sources();
-  write_module_file(path, saved);
+  return saved;
 }
 
 std::span<const Kernel> Executable::kernels() const {

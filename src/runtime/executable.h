@@ -22,7 +22,8 @@ class Executable {
 
   const Program& program() const;
   std::map<std::string, std::string> sources() const;
-  void save(const std::filesystem::path& path, const SaveOptions& options) const;
+  /// With its weights verified, and with its sources unless they are stripped.
+  Program program_to_save(const SaveOptions& options) const;
 
   /// By step: the CPU kernel of each launch. The first call loads the code, so a program for another machine
   /// can still be inspected and saved.

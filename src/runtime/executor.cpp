@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/placement.h"
 #include "runtime/program_source.h"
 #include "runtime/signature.h"
 #include "support/error.h"
@@ -57,19 +58,23 @@ void Executor::prepare(const Executable& executable, const Arrays& inputs, Array
   inputs_ = &inputs;
   outputs_ = &outputs;
   rank_ = rank;
+  for (const auto& [name, array] : inputs) require_reachable(*machine_, array, "input", name);
+  for (const auto& [name, array] : outputs) require_reachable(*machine_, array, "output", name);
   bindings_.bind(program(), inputs, state_.shapes(program()), rank);
   complete_outputs(program().outputs, bindings_, inputs, outputs);
 }
 
-void Executor::run(std::vector<KernelTime>* times, Transport* transport) {
+void Executor::run(std::vector<KernelTime>* times, Transport* transport, std::optional<uintptr_t> stream) {
   transport_ = transport;
   timed_steps_ = times != nullptr ? std::optional(std::vector<size_t>()) : std::nullopt;
   const auto work = [&] {
     reserve_arena(arena_, *machine_, program());
+    if (stream || any_on_device(*inputs_) || any_on_device(*outputs_)) machine_->follow(stream.value_or(0));
     state_.load(*machine_, *executable_, *inputs_, bindings_);
     place_ports();
     take_steps();
     collect_outputs();
+    if (stream) machine_->hand_over(*stream);
   };
   std::vector<KernelTime> launch_times;
   machine_->perform(*executable_, rank_, std::cref(work), times != nullptr ? &launch_times : nullptr);
@@ -77,14 +82,22 @@ void Executor::run(std::vector<KernelTime>* times, Transport* transport) {
   if (times != nullptr) append_time_of_each_launch(program(), *timed_steps_, launch_times, *times);
 }
 
+bool Executor::is_usable_in_place(const Array& array) const {
+  // A GPU's kernels assume this of every buffer.
+  constexpr uintptr_t widest_access = 16;
+  if (machine_->is_host()) return true;
+  return !array.is_on_host() && reinterpret_cast<uintptr_t>(array.data()) % widest_access == 0;
+}
+
 void Executor::place_ports() {
   staged_inputs_.resize(program().inputs.size());
   input_addresses_.clear();
   for (size_t i = 0; i < program().inputs.size(); ++i) {
     const Array& input = inputs_->at(program().inputs[i].name);
-    input_addresses_.push_back(machine_->is_host() ? input.data()
-                                                   : staged_inputs_[i].reserve(*machine_, input.bytes()));
-    if (!machine_->is_host()) machine_->upload(input_addresses_[i], input.data(), input.bytes());
+    const bool is_staged = !is_usable_in_place(input);
+    input_addresses_.push_back(is_staged ? staged_inputs_[i].reserve(*machine_, input.bytes())
+                                         : input.data());
+    if (is_staged) copy_in(*machine_, input_addresses_[i], input);
   }
   staged_outputs_.resize(program().outputs.size());
   output_addresses_.clear();
@@ -95,8 +108,8 @@ void Executor::place_ports() {
       continue;
     }
     const Array& output = outputs_->at(port.name);
-    output_addresses_.push_back(machine_->is_host() ? output.data()
-                                                    : staged_outputs_[i].reserve(*machine_, output.bytes()));
+    output_addresses_.push_back(
+        is_usable_in_place(output) ? output.data() : staged_outputs_[i].reserve(*machine_, output.bytes()));
   }
 }
 
@@ -110,8 +123,8 @@ void Executor::collect_outputs() {
     const Port& port = program().outputs[i];
     if (!bindings_.is_known(port)) outputs_->try_emplace(port.name, port.dtype, bindings_.shape_of(port));
     const Array& output = outputs_->at(port.name);
-    if (!machine_->is_host() || output.data() != output_addresses_[i])
-      machine_->download(output.data(), output_addresses_[i], output.bytes());
+    if (!is_usable_in_place(output) || output.data() != output_addresses_[i])
+      copy_out(*machine_, output, output_addresses_[i]);
   }
 }
 

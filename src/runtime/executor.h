@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "runtime/machine.h"
@@ -19,15 +20,18 @@ class Executor {
   /// hold an array of the right type for each port. The arguments must last until `run` returns.
   void prepare(const Executable& executable, const Arrays& inputs, Arrays& outputs, int64_t rank = 0);
   /// Runs what was prepared. `times`, if given, gains an entry for each launch in the program, in which those
-  /// of a loop add up. A sharded program needs a transport.
-  void run(std::vector<KernelTime>* times = nullptr, Transport* transport = nullptr);
+  /// of a loop add up. A sharded program needs a transport. `stream` is as in `Context::run`.
+  void run(std::vector<KernelTime>* times = nullptr, Transport* transport = nullptr,
+           std::optional<uintptr_t> stream = std::nullopt);
 
   /// Copies of the state, by the names of its inputs or of its outputs.
   Arrays state(Port State::* port) const { return state_.read(*machine_, port); }
   void reset() { state_.reset(); }
+  Machine& machine() { return *machine_; }
 
  private:
   const Program& program() const { return executable_->program(); }
+  bool is_usable_in_place(const Array& array) const;
   void place_ports();
   void take_steps();
   void collect_outputs();

@@ -28,10 +28,12 @@ class Machine {
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
   /// Throws if any of the work failed.
   virtual void wait() = 0;
+  /// Later work waits for what is now in one of the application's streams. 0 is the device's default one.
+  virtual void follow(uintptr_t /*stream*/) {}
 
   /// Loads the code and that rank's weights, if need be, and calls `work`, which alone may call the functions
-  /// below. Nothing is left queued when this returns or throws. `times`, if given, gains an entry for each
-  /// call of `launch`.
+  /// below. Nothing is left queued when this returns or throws, unless `work` hands it over. `times`, if
+  /// given, gains an entry for each call of `launch`.
   virtual void perform(const Executable& executable, int64_t rank, const std::function<void()>& work,
                        std::vector<KernelTime>* times) = 0;
   virtual void* weight(int64_t index) const = 0;
@@ -42,6 +44,8 @@ class Machine {
   virtual void await(size_t transfer_step) = 0;
   virtual void exchange(Transport& transport, const Exchange& step, const void* from, void* to,
                         int64_t count) = 0;
+  /// Lets `perform` leave it to one of the application's streams to wait, if the host need not.
+  virtual void hand_over(uintptr_t /*stream*/) {}
 };
 
 std::unique_ptr<Machine> make_cpu_machine(int threads);

@@ -9,14 +9,20 @@
 namespace heddle::runtime {
 namespace {
 
-const fb::Manifest& verified_manifest(const ContainerReader& container) {
-  const std::string_view bytes = container.manifest();
-  container.require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "its manifest is too large");
+const fb::Manifest& manifest_of(const ContainerReader& verified) {
+  return *fb::GetManifest(verified.manifest().data());
+}
+
+std::shared_ptr<const ContainerReader> open_verified(const std::filesystem::path& path) {
+  auto container = std::make_shared<const ContainerReader>(path);
+  const std::string_view bytes = container->manifest();
+  container->require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "its manifest is too large");
   constexpr flatbuffers::uoffset_t most_depth = 64;
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), most_depth,
                                  /*most tables*/ static_cast<flatbuffers::uoffset_t>(bytes.size()));
-  container.require(fb::VerifyManifestBuffer(verifier), "its manifest is malformed");
-  return *fb::GetManifest(bytes.data());
+  container->require(fb::VerifyManifestBuffer(verifier), "its manifest is malformed");
+  container->require(manifest_of(*container).variants()->size() > 0, "it has no code");
+  return container;
 }
 
 /// Turns tables into their parts of a program, and checks each index against what has been read before it.
@@ -251,30 +257,49 @@ class Decoder {
 
 }  // namespace
 
-ModuleFile::ModuleFile(const std::filesystem::path& path) : container_(path) {
-  const fb::Manifest& manifest = verified_manifest(container_);
-  container_.require(manifest.variants()->size() > 0, "it has no code");
-  const fb::Variant& variant = *manifest.variants()->Get(0);
+ModuleFile::ModuleFile(const std::filesystem::path& path) : ModuleFile(open_verified(path), 0) {}
+
+std::vector<ModuleFile> ModuleFile::open_variants(const std::filesystem::path& path) {
+  const auto container = open_verified(path);
+  std::vector<ModuleFile> variants;
+  while (variants.size() < manifest_of(*container).variants()->size())
+    variants.push_back(ModuleFile(container, variants.size()));
+  return variants;
+}
+
+ModuleFile::ModuleFile(std::shared_ptr<const ContainerReader> container, size_t variant_index)
+    : container_(std::move(container)) {
+  const fb::Manifest& manifest = manifest_of(*container_);
+  const fb::Variant& variant = *manifest.variants()->Get(variant_index);
   if (variant.kernel_abi_version() != kernel_abi_version) {
     fail("\"{}\" has kernels of ABI version {}, but this runtime calls version {}; compile the model again",
-         container_.name(), variant.kernel_abi_version(), kernel_abi_version);
+         container_->name(), variant.kernel_abi_version(), kernel_abi_version);
   }
 
-  const Decoder decoder(container_, program_, variant.steps()->size());
+  const Decoder decoder(*container_, program_, variant.steps()->size());
   program_.code = {.target = variant.target()->str(),
                    .triple = variant.triple()->str(),
                    .features = decoder.decode_all(variant.features()),
-                   .library = std::string(container_.read(Decoder::decode(variant.library()))),
+                   .library = std::string(container_->read(Decoder::decode(variant.library()))),
                    .architecture = variant.architecture()->str(),
-                   .portable = std::string(container_.read(Decoder::decode(variant.portable())))};
-  container_.require(variant.arena_bytes() >= 0, "its arena has a negative size");
+                   .portable = std::string(container_->read(Decoder::decode(variant.portable())))};
+  container_->require(variant.arena_bytes() >= 0, "its arena has a negative size");
   program_.arena_bytes = variant.arena_bytes();
   program_.arena_lower_bound_bytes = variant.arena_lower_bound_bytes();
   if (variant.precision() != nullptr) program_.precision = variant.precision()->str();
-  program_.dims = decoder.decode_all(manifest.dims());
-  if (manifest.partition() != nullptr) program_.partition = decoder.decode(manifest.partition());
-  program_.inputs = decoder.decode_all(manifest.inputs());
-  program_.outputs = decoder.decode_all(manifest.outputs());
+  const auto read_signature = [&](const auto& table) {
+    container_->require(table.dims() != nullptr && table.inputs() != nullptr && table.outputs() != nullptr,
+                        "a variant has no inputs and outputs");
+    program_.dims = decoder.decode_all(table.dims());
+    if (table.partition() != nullptr) program_.partition = decoder.decode(table.partition());
+    program_.inputs = decoder.decode_all(table.inputs());
+    program_.outputs = decoder.decode_all(table.outputs());
+  };
+  if (variant_index == 0) {
+    read_signature(manifest);
+  } else {
+    read_signature(variant);
+  }
   program_.weights = decoder.decode_all(variant.weights());
   program_.states = decoder.decode_all(variant.states());
   program_.shards = decoder.decode_all(variant.shards());
@@ -285,21 +310,21 @@ ModuleFile::ModuleFile(const std::filesystem::path& path) : container_(path) {
     const auto* await = std::get_if<Await>(&step);
     if (await == nullptr) continue;
     const auto* transfer = std::get_if<Transfer>(&program_.steps[await->transfer]);
-    container_.require(transfer != nullptr && transfer->is_background,
-                       "it awaits a step that is no background transfer");
+    container_->require(transfer != nullptr && transfer->is_background,
+                        "it awaits a step that is no background transfer");
   }
   for (const fb::Weight* weight : *variant.weights()) weights_.push_back(Decoder::decode(weight->data()));
   for (const fb::Source* source : *variant.sources())
     sources_[source->kind()->str()] = Decoder::decode(source->text());
 }
 
-void ModuleFile::verify_weight(size_t index) const { container_.read(weights_[index]); }
+void ModuleFile::verify_weight(size_t index) const { container_->read(weights_[index]); }
 
-void ModuleFile::read_weight(size_t index, void* to) const { container_.read_into(weights_[index], to); }
+void ModuleFile::read_weight(size_t index, void* to) const { container_->read_into(weights_[index], to); }
 
 std::map<std::string, std::string> ModuleFile::read_sources() const {
   std::map<std::string, std::string> sources;
-  for (const auto& [kind, blob] : sources_) sources[kind] = container_.read(blob);
+  for (const auto& [kind, blob] : sources_) sources[kind] = container_->read(blob);
   return sources;
 }
 

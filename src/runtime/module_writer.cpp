@@ -1,3 +1,6 @@
+#include <map>
+#include <string_view>
+
 #include "runtime/kernel_abi.h"
 #include "runtime/manifest_generated.h"
 #include "runtime/module_file.h"
@@ -13,20 +16,38 @@ class ModuleWriter {
  public:
   explicit ModuleWriter(const std::filesystem::path& path) : container_(path) {}
 
-  void write(const Program& program) {
-    const auto inputs = encode_all(program.inputs);
-    const auto outputs = encode_all(program.outputs);
-    const auto dims = encode_all(program.dims);
-    const auto partition = program.partition ? encode(*program.partition) : 0;
-    const std::vector variants{encode(program)};
-    builder_.Finish(fb::CreateManifestDirect(builder_, &inputs, &outputs, &variants, &dims, partition));
+  void write(std::span<const Program> programs) {
+    std::vector<Offset<fb::Variant>> variants;
+    const Signature first = encode_signature(programs.front());
+    for (const Program& program : programs) {
+      variants.push_back(encode_variant(program, variants.empty() ? Signature() : encode_signature(program)));
+      earlier_.merge(stored_);
+    }
+    builder_.Finish(fb::CreateManifest(builder_, first.inputs, first.outputs, builder_.CreateVector(variants),
+                                       first.dims, first.partition));
     container_.commit({reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()});
   }
 
  private:
+  template <class Table>
+  using List = Offset<flatbuffers::Vector<Offset<Table>>>;
+
+  struct Signature {
+    List<fb::Port> inputs;
+    List<fb::Port> outputs;
+    List<fb::Dimension> dims;
+    Offset<fb::Partition> partition;
+  };
+
+  Signature encode_signature(const Program& program) {
+    return {encode_list(program.inputs), encode_list(program.outputs), encode_list(program.dims),
+            program.partition ? encode(*program.partition) : 0};
+  }
+
   Offset<fb::Blob> store(std::string_view bytes) {
+    if (const auto twin = earlier_.find(bytes); twin != earlier_.end()) return twin->second;
     const Blob blob = container_.append(bytes);
-    return fb::CreateBlobDirect(builder_, blob.offset, blob.size, &blob.checksums);
+    return stored_[bytes] = fb::CreateBlobDirect(builder_, blob.offset, blob.size, &blob.checksums);
   }
 
   Offset<flatbuffers::String> encode(const std::string& text) { return builder_.CreateSharedString(text); }
@@ -50,7 +71,7 @@ class ModuleWriter {
 
   Offset<fb::Port> encode(const Port& port) {
     const auto name = encode(port.name);
-    const auto shape = builder_.CreateVector(encode_all(port.shape));
+    const auto shape = encode_list(port.shape);
     return fb::CreatePort(builder_, name, static_cast<uint8_t>(port.dtype), shape, port.most_bytes);
   }
 
@@ -150,21 +171,25 @@ class ModuleWriter {
     return std::visit([this](const auto& action) { return as_step(encode(action)); }, step);
   }
 
-  Offset<fb::Variant> encode(const Program& program) {
+  Offset<fb::Variant> encode_variant(const Program& program, const Signature& signature) {
     const Code& code = program.code;
-    const auto features = encode_all(code.features);
+    const auto target = encode(code.target);
+    const auto triple = encode(code.triple);
+    const auto architecture = encode(code.architecture);
+    const auto precision = encode(program.precision);
+    const auto features = encode_list(code.features);
     const auto library = store(code.library);
     const auto portable = store(code.portable);
-    const auto weights = encode_all(program.weights);
-    const auto steps = encode_all(program.steps);
-    const auto sources = encode_all(program.sources);
-    const auto states = encode_all(program.states);
-    const auto shards = encode_all(program.shards);
+    const auto weights = encode_list(program.weights);
+    const auto steps = encode_list(program.steps);
+    const auto sources = encode_list(program.sources);
+    const auto states = encode_list(program.states);
+    const auto shards = encode_list(program.shards);
     const auto streaming = program.streaming ? encode(*program.streaming) : 0;
-    return fb::CreateVariantDirect(builder_, code.target.c_str(), code.triple.c_str(), &features,
-                                   kernel_abi_version, library, &weights, &steps, program.arena_bytes,
-                                   program.arena_lower_bound_bytes, &sources, code.architecture.c_str(),
-                                   portable, &states, &shards, streaming, program.precision.c_str());
+    return fb::CreateVariant(builder_, target, triple, features, kernel_abi_version, library, weights, steps,
+                             program.arena_bytes, program.arena_lower_bound_bytes, sources, architecture,
+                             portable, states, shards, streaming, precision, signature.inputs,
+                             signature.outputs, signature.dims, signature.partition);
   }
 
   template <class Range>
@@ -175,6 +200,14 @@ class ModuleWriter {
     return encoded;
   }
 
+  template <class Range>
+  auto encode_list(const Range& items) -> Offset<flatbuffers::Vector<decltype(encode(*items.begin()))>> {
+    return builder_.CreateVector(encode_all(items));
+  }
+
+  /// By their contents: the blobs of this variant, and of those before it.
+  std::map<std::string_view, Offset<fb::Blob>> stored_;
+  std::map<std::string_view, Offset<fb::Blob>> earlier_;
   ContainerWriter container_;
   flatbuffers::FlatBufferBuilder builder_;
 };
@@ -182,7 +215,11 @@ class ModuleWriter {
 }  // namespace
 
 void write_module_file(const std::filesystem::path& path, const Program& program) {
-  ModuleWriter(path).write(program);
+  write_module_file(path, std::span(&program, 1));
+}
+
+void write_module_file(const std::filesystem::path& path, std::span<const Program> variants) {
+  ModuleWriter(path).write(variants);
 }
 
 }  // namespace heddle::runtime

@@ -153,6 +153,7 @@ Array load_npy(const std::filesystem::path& path) {
 }
 
 void save_npy(const std::filesystem::path& path, const Array& array) {
+  if (!array.is_on_host()) fail("cannot save an array that is on \"{}\"", name_of(array.device()));
   runtime::AtomicFile file(path);
   file.append(header_for(array));
   file.append(runtime::bytes_of(array));

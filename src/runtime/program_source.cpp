@@ -12,6 +12,9 @@ class OneProgram final : public ProgramSource {
   explicit OneProgram(ModuleFile file) : executable_(std::move(file)) {}
 
   const std::string& target() const override { return executable_.program().code.target; }
+  Code machine() const override {
+    return {.target = target(), .triple = program_.code.triple, .features = program_.code.features};
+  }
   const std::vector<ValueInfo>& inputs() const override { return inputs_; }
   const std::vector<ValueInfo>& outputs() const override { return outputs_; }
   const std::vector<ValueInfo>& state() const override { return state_; }
@@ -38,5 +41,8 @@ Module make_module(Program program) { return Module(std::make_shared<OneProgram>
 }  // namespace heddle::runtime
 
 heddle::Module heddle::load(const std::filesystem::path& path) {
-  return Module(std::make_shared<runtime::OneProgram>(runtime::ModuleFile(path)));
+  std::vector<Module> variants;
+  for (runtime::ModuleFile& variant : runtime::ModuleFile::open_variants(path))
+    variants.emplace_back(std::make_shared<runtime::OneProgram>(std::move(variant)));
+  return Module(variants);
 }

@@ -25,6 +25,8 @@ class ProgramSource {
   virtual ~ProgramSource() = default;
 
   virtual const std::string& target() const = 0;
+  /// For a CPU: the target, triple and features of every program's code.
+  virtual Code machine() const = 0;
   virtual const std::vector<ValueInfo>& inputs() const = 0;
   virtual const std::vector<ValueInfo>& outputs() const = 0;
   virtual const std::vector<ValueInfo>& state() const = 0;

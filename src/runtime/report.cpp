@@ -65,6 +65,7 @@ std::string to_json(const Report& report) {
   for (const auto& [value, sharding] : report.sharding.values) shardings[value] = sharding;
   return to_text(
       {{"target", report.target},
+       {"variants", report.variants},
        {"precision", report.precision},
        {"kernels", kernels},
        {"memory", describe(report.memory)},

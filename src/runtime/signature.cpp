@@ -43,8 +43,8 @@ bool is_aligned(const Array& array) {
 }
 
 bool overlap(const Array& a, const Array& b) {
-  return std::max(address_of(a), address_of(b)) <
-         std::min(address_of(a) + a.bytes(), address_of(b) + b.bytes());
+  return a.device() == b.device() && std::max(address_of(a), address_of(b)) <
+                                         std::min(address_of(a) + a.bytes(), address_of(b) + b.bytes());
 }
 
 /// Dimensions of one name must be of one size.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/placement.h"
+
 namespace heddle::runtime {
 namespace {
 
@@ -31,17 +33,16 @@ Array with_shape(const Array& array, const Sizes& shape) {
 /// `stored` is in the machine's memory. The host's is used where it is, so that only the corner is touched.
 void write_corner(Machine& machine, const Array& value, const Array& stored) {
   if (machine.is_host() && value.shape() != stored.shape()) return copy_corner(value, stored);
+  if (!value.is_on_host() && value.shape() != stored.shape())
+    return write_corner(machine, to_host(machine, value), stored);
   const Array padded = with_shape(value, stored.shape());
-  machine.upload(stored.data(), padded.data(), padded.bytes());
+  copy_in(machine, stored.data(), padded);
   machine.wait();
 }
 
 Array read_corner(Machine& machine, const Array& stored, const Sizes& shape) {
   if (machine.is_host() && shape != stored.shape()) return with_shape(stored, shape);
-  const Array whole(stored.dtype(), stored.shape());
-  machine.download(whole.data(), stored.data(), whole.bytes());
-  machine.wait();
-  return with_shape(whole, shape);
+  return with_shape(to_host(machine, stored), shape);
 }
 
 Array initial_value(const Executable& executable, const State& state, const Bindings& bindings) {
@@ -86,7 +87,8 @@ Arrays HeldState::read(Machine& machine, Port State::* port) const {
   Arrays arrays;
   for (size_t i = 0; i < shapes_.size(); ++i) {
     const State& state = program_->states[i];
-    const Array stored(state.input.dtype, state.capacity, data(static_cast<int64_t>(i)));
+    const Array stored(state.input.dtype, state.capacity, data(static_cast<int64_t>(i)), nullptr,
+                       machine.device());
     arrays[(state.*port).name] = read_corner(machine, stored, shapes_[i]);
   }
   return arrays;

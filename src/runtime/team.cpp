@@ -1,5 +1,6 @@
 #include "runtime/team.h"
 
+#include "runtime/placement.h"
 #include "runtime/ranks/mpi.h"
 #include "runtime/signature.h"
 #include "support/dtype.h"
@@ -30,13 +31,13 @@ bool finishes(const ProgramSource& programs, const Run& run) {
 
 /// Runs every rank in this process. The first executor has been prepared.
 void run_together(std::vector<Executor>& executors, const Executable& executable, const Arrays& inputs,
-                  std::vector<KernelTime>* times) {
-  if (!executable.program().partition) return executors[0].run(times);
+                  std::vector<KernelTime>* times, std::optional<uintptr_t> stream) {
+  if (!executable.program().partition) return executors[0].run(times, nullptr, stream);
   run_ranks_as_threads(static_cast<int>(executors.size()), [&](Transport& transport) {
     const int rank = transport.rank();
     Arrays own_outputs;
     if (rank > 0) executors[rank].prepare(executable, inputs, own_outputs, rank);
-    executors[rank].run(rank == 0 ? times : nullptr, &transport);
+    executors[rank].run(rank == 0 ? times : nullptr, &transport, stream);
   });
 }
 
@@ -51,12 +52,17 @@ Team::Team(std::shared_ptr<const ProgramSource> programs, const MachineMaker& ma
   has_peers_ = partition.ranks > 1 && !is_emulated;
 }
 
-Arrays Team::run(const Arrays& given, Arrays outputs, std::vector<KernelTime>* times) {
+Arrays Team::run(const Arrays& given, Arrays outputs, std::vector<KernelTime>* times,
+                 std::optional<uintptr_t> stream) {
   Arrays completed;
   const Arrays* inputs = &given;
   const Executable* executable = nullptr;
   const auto prepare = [&] {
     check_inputs(programs_->inputs(), programs_->state(), given);
+    if (executors_.size() > 1 && any_on_device(given))
+      fail(
+          "each emulated rank has a device of its own, so the inputs of a sharded module must be on the "
+          "host");
     if (programs_->specializes() && !programs_->state().empty()) inputs = &(completed = with_state(given));
     executable = &programs_->executable_for(*inputs);
     executors_[0].prepare(*executable, *inputs, outputs, has_peers_ ? mpi::launch().rank : 0);
@@ -69,11 +75,11 @@ Arrays Team::run(const Arrays& given, Arrays outputs, std::vector<KernelTime>* t
     if (has_peers_) {
       // Every rank measures the same sizes, so all stop at one step, with no message under way.
       mpi::run(prepare_and_describe, [&](Transport& transport) {
-        is_done = finishes(*programs_, [&] { executors_[0].run(times, &transport); });
+        is_done = finishes(*programs_, [&] { executors_[0].run(times, &transport, stream); });
       });
     } else {
       prepare();
-      is_done = finishes(*programs_, [&] { run_together(executors_, *executable, *inputs, times); });
+      is_done = finishes(*programs_, [&] { run_together(executors_, *executable, *inputs, times, stream); });
     }
   }
   return outputs;

@@ -14,9 +14,12 @@ class Team {
  public:
   Team(std::shared_ptr<const ProgramSource> programs, const MachineMaker& make_machine, bool is_emulated);
 
-  Arrays run(const Arrays& inputs, Arrays outputs = {}, std::vector<KernelTime>* times = nullptr);
+  Arrays run(const Arrays& inputs, Arrays outputs = {}, std::vector<KernelTime>* times = nullptr,
+             std::optional<uintptr_t> stream = std::nullopt);
   Arrays state(Port State::* port) const { return executors_[0].state(port); }
   void reset();
+  /// That of this process, or of the first emulated rank.
+  Machine& machine() { return executors_[0].machine(); }
 
  private:
   /// The state passes through the host where each run may be of another program.

@@ -26,6 +26,16 @@ int64_t count_elements(DType dtype, const std::vector<int64_t>& shape) {
 
 }  // namespace
 
+std::string name_of(Device device) {
+  switch (device.kind) {
+    case Device::Kind::cuda: return fmt::format("cuda:{}", device.index);
+    case Device::Kind::rocm: return fmt::format("rocm:{}", device.index);
+    case Device::Kind::emulator: return "emulator";
+    case Device::Kind::cpu: break;
+  }
+  return "cpu";
+}
+
 Array::Array(DType dtype, std::vector<int64_t> shape)
     : dtype_(dtype), shape_(std::move(shape)), size_(count_elements(dtype_, shape_)) {
   // Kernels stream through large arrays, where huge pages save most of the TLB misses.
@@ -56,6 +66,8 @@ Array Array::reshaped(std::vector<int64_t> shape) const {
 }
 
 void Array::require_element_size(size_t size) const {
+  if (!is_on_host())
+    fail("cannot read an array that is on \"{}\"; copy it to the host first", name_of(device_));
   if (size != size_of(dtype_))
     fail("cannot read {} as {}-byte elements", describe_type(dtype_, shape_), size);
 }

@@ -118,6 +118,24 @@ def test_a_large_case_is_stored_small():
     assert "1 passed" in call("heddle-run --check b").stdout
 
 
+def test_a_timed_case_repeats_along_any_axis():
+    call("heddle check --op MatMul/timed/f16/deep --bundle b")
+    assert [x.shape for x in heddle.load("b/0000/module.heddle").inputs] == [(128, 16384), (16384, 128)]
+    assert np.load("b/0000/expected-0.npy").shape == (31, 13)
+    assert "1 passed" in call("heddle-run --check b").stdout
+
+
+@pytest.mark.parametrize(("target", "count"), [("", 1), (GPU, 2)])
+def test_only_a_bundle_for_a_card_takes_timed_cases_unasked(target, count):
+    assert f"wrote {count} cases" in call(f"heddle check {target} --op 'Conv/*1x1' --bundle b").stdout
+
+
+def test_a_lower_precision_is_judged_by_its_own_digits():
+    assert "3 passed" in call("heddle check --op 'MatMul/weights/*' --precision f16").stdout
+    call("heddle check --op MatMul/weights/64 --precision bf16 --bundle b")
+    assert "1 passed" in call("heddle-run --check b").stdout
+
+
 def test_a_bundles_script_runs_it():
     call("heddle check --op 'Transpose/aligned' --bundle b")
     report = subprocess.check_output([sys.executable, "b/run.py", BIN / "heddle-run"], text=True)

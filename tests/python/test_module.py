@@ -182,7 +182,7 @@ def test_a_wrong_use_of_a_module_says_what_is_wrong(module, x, call, message):
         ({"model": "absent\udcff.onnx"}, "absent"),
         ({"model": 3}, "model must be a path or an onnx.ModelProto"),
         ({"target": "abacus"}, "abacus"),
-        ({"target": ["cpu", "cpu:x86-64-v3"]}, "exactly one target"),
+        ({"target": []}, "give at least one"),
         ({"outputs": ["absent"]}, "absent"),
         ({"outputs": []}, "outputs is empty"),
         ({"outputs": ["y", "y"]}, 'outputs names "y" twice'),

@@ -1,5 +1,6 @@
 #include <array>
 #include <bit>
+#include <exception>
 
 #include "runtime/gpu/vendor.h"
 #include "support/error.h"
@@ -9,6 +10,7 @@ namespace {
 
 // Both vendors give these the same numbers.
 constexpr unsigned non_blocking_stream = 1;
+constexpr int capture_on_this_thread = 1;  // Other threads may go on allocating meanwhile.
 constexpr uintptr_t option_argument_buffer = 1;
 constexpr uintptr_t option_argument_bytes = 2;
 
@@ -28,7 +30,12 @@ class Current {
 class CardDriver final : public Driver {
  public:
   CardDriver(std::shared_ptr<const Vendor> vendor, int ordinal)
-      : vendor_(std::move(vendor)), card_(vendor_->card(ordinal)), selector_(vendor_->select(ordinal)) {}
+      : vendor_(std::move(vendor)),
+        card_(vendor_->card(ordinal)),
+        selector_(vendor_->select(ordinal)),
+        ordinal_(ordinal) {}
+
+  Device device() const override { return {vendor_->kind(), ordinal_}; }
 
   Address allocate(size_t bytes) override {
     try {
@@ -93,6 +100,31 @@ class CardDriver final : public Driver {
     call(api().launch, kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, nullptr, options.data());
   }
 
+  std::optional<Recording> capture(Stream stream, const std::function<void()>& enqueue) override {
+    if (!vendor_->graphs()) return std::nullopt;
+    const GraphFunctions& graphs = *vendor_->graphs();
+    const Current current(*selector_);
+    if (graphs.begin_capture.address(stream, capture_on_this_thread) != 0) return std::nullopt;
+    std::exception_ptr failure;
+    try {
+      enqueue();
+    } catch (...) {
+      failure = std::current_exception();  // The stream is of no use until its capture has ended.
+    }
+    GraphFunctions::Graph graph{};
+    Recording recording{};
+    const bool has_graph = graphs.end_capture.address(stream, &graph) == 0;
+    const bool has_recording =
+        has_graph && !failure && graphs.instantiate.address(&recording, graph, /*flags=*/0) == 0;
+    if (has_graph) graphs.destroy_graph.address(graph);
+    if (failure) std::rethrow_exception(failure);
+    return has_recording ? std::optional(recording) : std::nullopt;
+  }
+
+  void replay(Recording recording, Stream stream) override {
+    call(vendor_->graphs()->launch, recording, stream);
+  }
+
   Stream create_stream() override { return create<Stream>(api().create_stream, non_blocking_stream); }
   void synchronize(Stream stream) override { call(api().synchronize, stream); }
 
@@ -107,7 +139,9 @@ class CardDriver final : public Driver {
   void release(Address memory) noexcept override { destroy(api().free, memory); }
   void release(CodeHandle code) noexcept override { destroy(api().unload, code); }
   void release(Stream stream) noexcept override { destroy(api().destroy_stream, stream); }
-  void release(Recording /*recording*/) noexcept override {}
+  void release(Recording recording) noexcept override {
+    destroy(vendor_->graphs()->destroy_recording, recording);
+  }
   void release(Event event) noexcept override { destroy(api().destroy_event, event); }
 
  private:
@@ -138,6 +172,7 @@ class CardDriver final : public Driver {
   std::shared_ptr<const Vendor> vendor_;
   Card card_;
   std::unique_ptr<Vendor::Selector> selector_;
+  int ordinal_;
 };
 
 }  // namespace

@@ -78,6 +78,7 @@ class Cuda final : public Vendor {
   }
 
   uintptr_t end_of_launch_options() const override { return 0; }
+  Device::Kind kind() const override { return Device::Kind::cuda; }
 
  private:
   /// The context that the CUDA runtime, and so PyTorch, uses too.
@@ -139,6 +140,8 @@ class Cuda final : public Vendor {
     bind(functions_.destroy_event, "cuEventDestroy_v2");
     bind(functions_.record, "cuEventRecord");
     bind(functions_.milliseconds_between, "cuEventElapsedTime");  // Only recent drivers have a "_v2".
+    bind_graphs({"cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuGraphInstantiateWithFlags",
+                 "cuGraphDestroy", "cuGraphLaunch", "cuGraphExecDestroy"});
   }
 
   std::string describe_error(int status) const override {

@@ -65,11 +65,12 @@ class Driver {
   virtual void launch(KernelHandle kernel, uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
                       std::span<const Address> args, Stream stream) = 0;
 
-  /// Keeps what `enqueue` puts in the stream as one graph, and runs none of it. That may be launches, fills
-  /// and copies on the device. Gives nothing if this driver cannot.
+  /// Keeps what `enqueue` puts in the stream as one graph, and runs none of it. It may only launch.
+  /// Gives nothing if this driver cannot.
   virtual std::optional<Recording> capture(Stream /*stream*/, const std::function<void()>& /*enqueue*/) {
     return std::nullopt;
   }
+  /// Queues the launches again, with the arguments that they had.
   virtual void replay(Recording /*recording*/, Stream /*stream*/) {}
   virtual void release(Recording /*recording*/) noexcept {}
 

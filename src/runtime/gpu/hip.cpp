@@ -47,6 +47,7 @@ class Hip final : public Vendor {
   }
 
   uintptr_t end_of_launch_options() const override { return 3; }
+  Device::Kind kind() const override { return Device::Kind::rocm; }
 
  private:
   class CurrentDevice final : public Selector {
@@ -99,6 +100,8 @@ class Hip final : public Vendor {
     bind(functions_.destroy_event, "hipEventDestroy");
     bind(functions_.record, "hipEventRecord");
     bind(functions_.milliseconds_between, "hipEventElapsedTime");
+    bind_graphs({"hipStreamBeginCapture", "hipStreamEndCapture", "hipGraphInstantiateWithFlags",
+                 "hipGraphDestroy", "hipGraphLaunch", "hipGraphExecDestroy"});
   }
 
   std::string describe_error(int status) const override { return error_name_(status); }

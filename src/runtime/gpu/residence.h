@@ -23,6 +23,7 @@ class Residence {
   explicit Residence(std::shared_ptr<Driver> driver) : driver_(std::move(driver)) {}
 
   Driver& driver() const { return *driver_; }
+  const std::shared_ptr<Driver>& shared_driver() const { return driver_; }
 
   /// Uploads on the first call for an executable, which must live for as long as this is used.
   const Loaded& load(const Executable& executable, int64_t rank);

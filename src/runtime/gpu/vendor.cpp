@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 
 #include "support/error.h"
@@ -25,6 +26,17 @@ void* Vendor::find_symbol(const char* name) const {
   void* address = dlsym(library_, name);
   if (address == nullptr) throw MissingDeviceError(fmt::format("{} has no {}; {}", file_, name, advice_));
   return address;
+}
+
+void Vendor::bind_graphs(const std::array<const char*, 6>& names) {
+  if (std::ranges::any_of(names, [&](const char* name) { return dlsym(library_, name) == nullptr; })) return;
+  GraphFunctions& graphs = graphs_.emplace();
+  bind(graphs.begin_capture, names[0]);
+  bind(graphs.end_capture, names[1]);
+  bind(graphs.instantiate, names[2]);
+  bind(graphs.destroy_graph, names[3]);
+  bind(graphs.launch, names[4]);
+  bind(graphs.destroy_recording, names[5]);
 }
 
 void Vendor::check(const char* function, int status) const {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,6 +52,18 @@ struct CommonFunctions {
   Function<float*, Event, Event> milliseconds_between;
 };
 
+/// Likewise, for graphs. Old releases lack some, and then nothing is replayed.
+struct GraphFunctions {
+  enum class Graph : uintptr_t {};
+
+  Function<Stream, int> begin_capture;
+  Function<Stream, Graph*> end_capture;
+  Function<Recording*, Graph, unsigned long long> instantiate;
+  Function<Graph> destroy_graph;
+  Function<Recording, Stream> launch;
+  Function<Recording> destroy_recording;
+};
+
 struct Card {
   std::string name;
   std::string architecture;  ///< "sm_90" or "gfx942".
@@ -84,7 +98,10 @@ class Vendor {
   /// What ends the list of extra options to a launch.
   virtual uintptr_t end_of_launch_options() const = 0;
 
+  virtual Device::Kind kind() const = 0;
+
   const CommonFunctions& functions() const { return functions_; }
+  const std::optional<GraphFunctions>& graphs() const { return graphs_; }
 
   /// Throws, with the names of the function and of the error, unless the call succeeds.
   template <class... Params>
@@ -101,6 +118,8 @@ class Vendor {
   void bind(Function<Params...>& function, const char* name) const {
     function = {name, reinterpret_cast<int (*)(Params...)>(find_symbol(name))};
   }
+  /// The names are in the order of `GraphFunctions`.
+  void bind_graphs(const std::array<const char*, 6>& names);
   void* find_symbol(const char* name) const;
   void check(const char* function, int status) const;
   int device_at(int ordinal) const;
@@ -111,6 +130,7 @@ class Vendor {
   CommonFunctions functions_;
 
  private:
+  std::optional<GraphFunctions> graphs_;
   void* library_ = nullptr;
   std::string file_;
   std::string advice_;

@@ -21,7 +21,7 @@ function(add_card_test family source file_name headers)
   target_link_libraries(${test} PRIVATE heddle_runtime fake_${family} GTest::gmock GTest::gtest_main)
   # The sample program reads its CPU kernels from beside the test.
   set_target_properties(${test} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/..)
-  add_dependencies(${test} test_kernels_1)
+  add_dependencies(${test} test_kernels_1 test_kernels_2)
   heddle_enable_warnings(${test})
   gtest_discover_tests(${test} TEST_PREFIX ${family}. DISCOVERY_MODE PRE_TEST)
 endfunction()

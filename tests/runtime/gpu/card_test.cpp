@@ -2,6 +2,7 @@
 // name.
 #include <gmock/gmock.h>
 
+#include <bit>
 #include <thread>
 
 #include "fake_machine.h"
@@ -23,6 +24,8 @@ const std::string family = FAMILY;
 const bool is_cuda = family == "cuda";
 const std::string architecture = is_cuda ? "sm_86" : "gfx942";
 const std::string other_architecture = is_cuda ? "sm_75" : "gfx1100";
+const std::string launch_kernel = is_cuda ? "cuLaunchKernel" : "hipModuleLaunchKernel";
+const std::string launch_graph = is_cuda ? "cuGraphLaunch" : "hipGraphLaunch";
 constexpr int out_of_memory = 2;
 
 Program gpu_program() {
@@ -133,10 +136,112 @@ TEST_F(Card, ReportsAFailureOfEachCallAndRecovers) {
 
 TEST_F(Card, LeavesNoCopyQueuedWhenALaunchFails) {
   Context context = make_module(gpu_program()).context();
-  const std::string launch = is_cuda ? "cuLaunchKernel" : "hipModuleLaunchKernel";
-  machine().failures[launch] = fake::invalid_value;
-  EXPECT_THAT([&] { context.run(sample_inputs()); }, FailsWith(launch + " failed"));
+  machine().failures[launch_kernel] = fake::invalid_value;
+  EXPECT_THAT([&] { context.run(sample_inputs()); }, FailsWith(launch_kernel + " failed"));
   EXPECT_EQ(machine().queued_work(), 0);
+}
+
+TEST_F(Card, GivesASavedKernelMoreSharedMemoryThanTheDefault) {
+  Program program = gpu_program();
+  std::get<Launch>(program.steps[1]).shared_bytes = 60 << 10;
+  make_module(program).save(folder / "m.heddle");
+  EXPECT_EQ(answer_of(load(folder / "m.heddle")), sample_answer());
+  EXPECT_THAT(machine().shared_bytes, ElementsAre(0, 60 << 10));
+}
+
+TEST_F(Card, ReplaysARepeatedPlanAsOneGraph) {
+  Context context = make_module(gpu_program()).context();
+  for (const float x : {1, 2, 3, 4, 5}) {
+    const Arrays outputs = context.run({{"x", floats({x, 0, 0, 0})}});
+    EXPECT_EQ(values_of(outputs.at("y"))[0], (x + 10) * x);
+  }
+  EXPECT_EQ(machine().calls[launch_kernel], 4) << "once directly, and once into the graph";
+  EXPECT_EQ(machine().calls[launch_graph], 4);
+}
+
+TEST_F(Card, ReplaysForEachSetOfBuffersThatComesAgain) {
+  Context context = make_module(gpu_program()).context();
+  std::vector<std::pair<Array, Array>> buffers;
+  for (int i = 0; i < 40; ++i)
+    buffers.emplace_back(context.to_device(floats({1.F * i, 0, 0, 0})),
+                         context.to_device(floats({0, 0, 0, 0})));
+  const auto run = [&](int input, int output) {
+    context.run({{"x", buffers[input].first}}, {{"y", buffers[output].second}});
+    EXPECT_EQ(values_of(context.to_host(buffers[output].second))[0], (input + 10) * input);
+  };
+  const size_t uploaded = machine().bytes_uploaded;
+  for (int turn = 0; turn < 18; ++turn) run(turn % 3, turn % 2);
+  EXPECT_EQ(machine().calls[launch_graph], 12);
+  EXPECT_EQ(machine().bytes_uploaded - uploaded, 16) << "only the weight";
+
+  for (int turn = 0; turn < 80; ++turn) run(turn / 2, 5);
+  EXPECT_LT(machine().open_handles(), 80 + 40) << "the oldest graphs are dropped";
+}
+
+TEST_F(Card, LaunchesOneByOneIfItCannotMakeAGraph) {
+  const std::string prefix = is_cuda ? "cu" : "hip";
+  for (const char* function :
+       {is_cuda ? "StreamBeginCapture_v2" : "StreamBeginCapture", "GraphInstantiateWithFlags"}) {
+    machine().failures = {{prefix + function, out_of_memory}};
+    const Module module = make_module(gpu_program());
+    for (int run = 0; run < 3; ++run) EXPECT_EQ(answer_of(module), sample_answer());
+  }
+  EXPECT_EQ(machine().calls[launch_graph], 0);
+}
+
+TEST_F(Card, RecoversFromAFailureWhileCapturingOrReplaying) {
+  const Module module = make_module(gpu_program());
+  answer_of(module);
+  for (const std::string& function : {launch_kernel, launch_graph}) {
+    machine().failures[function] = out_of_memory;
+    EXPECT_THAT([&] { answer_of(module); }, FailsWith(function + " failed"));
+    machine().failures.clear();
+    EXPECT_EQ(answer_of(module), sample_answer());
+  }
+}
+
+TEST_F(Card, RunsInOrderWithTheCallersStreamAndDoesNotWait) {
+  Context context = make_module(gpu_program()).context();
+  const Array x = context.to_device(floats({0, 0, 0, 0}));
+  const Array y = context.to_device(x);
+  const auto driver = open_device(family + ":0");
+  const gpu::Owned stream(*driver, driver->create_stream());
+  const Array sent = sample_inputs().at("x");
+  const Array received = floats({0, 0, 0, 0});
+  driver->copy_to_device(std::bit_cast<gpu::Address>(x.data()), sent.data(), sent.bytes(), stream.get());
+  context.run({{"x", x}}, {{"y", y}}, static_cast<uintptr_t>(stream.get()));
+  EXPECT_GE(machine().queued_work(), 3);
+  driver->copy_to_host(received.data(), std::bit_cast<gpu::Address>(y.data()), y.bytes(), stream.get());
+  driver->synchronize(stream.get());
+  EXPECT_EQ(values_of(received), sample_answer());
+}
+
+TEST_F(Card, RefusesAnArrayOnAnotherCard) {
+  machine().cards = {architecture, architecture};
+  const Module module = make_module(gpu_program());
+  const Array x = module.context({.device = family + ":1"}).to_device(sample_inputs().at("x"));
+  EXPECT_THAT(
+      [&] { module.run({{"x", x}}); },
+      FailsWith("input \"x\" is on \"" + family + ":1\", but the context runs on \"" + family + ":0\""));
+  EXPECT_THAT([&] { values_of(x); }, FailsWith("copy it to the host"));
+}
+
+TEST_F(Card, RunsTheBestVariantThatItCanAndElseTheCpu) {
+  std::vector<Module> variants{make_module(sample_program(2))};
+  for (const std::string& each :
+       {other_architecture, architecture, std::string(is_cuda ? "sm_90" : "gfx90a")}) {
+    Program program = gpu_program();
+    program.code = {.target = family + ":" + each, .library = each, .architecture = each, .portable = each};
+    variants.push_back(make_module(program));
+  }
+  Module(variants).save(folder / "m.heddle");
+  EXPECT_EQ(answer_of(load(folder / "m.heddle")), sample_answer());
+  EXPECT_THAT(machine().images_loaded, ElementsAre(architecture));
+  EXPECT_EQ(answer_of(load(folder / "m.heddle"), {.device = "cpu"}), sample_answer(2));
+  machine().cards.clear();
+  EXPECT_EQ(answer_of(load(folder / "m.heddle")), sample_answer(2));
+  EXPECT_THAT([&] { load(folder / "m.heddle").context({.device = family}); },
+              IsMissing("none of the module's variants", architecture, "finds no card"));
 }
 
 TEST_F(Card, OrdersStreamsByEvents) {

@@ -1,6 +1,7 @@
 // A stand-in for libcuda. The real header gives each function its symbol, and checks its signature.
 #include <cuda.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 
@@ -126,13 +127,31 @@ CUresult cuFuncSetAttribute(CUfunction kernel, CUfunction_attribute attribute, i
 CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** params, void** extra) {
-  if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 || params != nullptr ||
-      extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER || extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE ||
-      extra[4] != CU_LAUNCH_PARAM_END) {
+  const auto& opted_in = fake::machine().shared_bytes_allowed;
+  const unsigned allowed = opted_in.contains(kernel) ? opted_in.at(kernel) : 0;
+  if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes > std::max(48U << 10, allowed) ||
+      params != nullptr || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER ||
+      extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE || extra[4] != CU_LAUNCH_PARAM_END) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return ON_CARD(m.launch(kernel, grid_x, block_x, stream, extra[1], *static_cast<size_t*>(extra[3])));
+  return ON_CARD(
+      m.launch(kernel, grid_x, block_x, shared_bytes, stream, extra[1], *static_cast<size_t*>(extra[3])));
 }
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  return ON_CARD(mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL ? m.begin_capture(stream) : fake::invalid_value);
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return ON_CARD(m.end_capture(stream, untyped(graph)));
+}
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
+  return ON_CARD(flags == 0 ? m.instantiate(untyped(executable), graph) : fake::invalid_value);
+}
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return ON_CARD(m.launch_graph(executable, stream));
+}
+CUresult cuGraphDestroy(CUgraph graph) { return ON_CARD(m.destroy_graph(graph)); }
+CUresult cuGraphExecDestroy(CUgraphExec executable) { return ON_CARD(m.destroy_graph(executable)); }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return ON_CARD(flags == CU_STREAM_NON_BLOCKING ? m.create_stream(untyped(stream)) : fake::invalid_value);

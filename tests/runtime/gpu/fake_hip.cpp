@@ -94,13 +94,30 @@ hipError_t hipModuleGetFunction(hipFunction_t* kernel, hipModule_t module, const
 hipError_t hipModuleLaunchKernel(hipFunction_t kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                  hipStream_t stream, void** params, void** extra) {
-  if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 || params != nullptr ||
+  if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes > 64 << 10 || params != nullptr ||
       extra[0] != HIP_LAUNCH_PARAM_BUFFER_POINTER || extra[2] != HIP_LAUNCH_PARAM_BUFFER_SIZE ||
       extra[4] != HIP_LAUNCH_PARAM_END) {
     return hipErrorInvalidValue;
   }
-  return ON_CARD(m.launch(kernel, grid_x, block_x, stream, extra[1], *static_cast<size_t*>(extra[3])));
+  return ON_CARD(
+      m.launch(kernel, grid_x, block_x, shared_bytes, stream, extra[1], *static_cast<size_t*>(extra[3])));
 }
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  return ON_CARD(mode == hipStreamCaptureModeThreadLocal ? m.begin_capture(stream) : fake::invalid_value);
+}
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  return ON_CARD(m.end_capture(stream, untyped(graph)));
+}
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* executable, hipGraph_t graph,
+                                        unsigned long long flags) {
+  return ON_CARD(flags == 0 ? m.instantiate(untyped(executable), graph) : fake::invalid_value);
+}
+hipError_t hipGraphLaunch(hipGraphExec_t executable, hipStream_t stream) {
+  return ON_CARD(m.launch_graph(executable, stream));
+}
+hipError_t hipGraphDestroy(hipGraph_t graph) { return ON_CARD(m.destroy_graph(graph)); }
+hipError_t hipGraphExecDestroy(hipGraphExec_t executable) { return ON_CARD(m.destroy_graph(executable)); }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
   return ON_CARD(flags == hipStreamNonBlocking ? m.create_stream(untyped(stream)) : fake::invalid_value);

@@ -74,7 +74,7 @@ bool Machine::holds(const void* address, size_t bytes) const {
 
 int Machine::enqueue(void* stream, std::function<void()> work) {
   if (!streams_.contains(stream)) return invalid_value;
-  streams_[stream].push_back(std::move(work));
+  (captures_.contains(stream) ? captures_ : streams_)[stream].push_back(std::move(work));
   return 0;
 }
 
@@ -116,8 +116,8 @@ int Machine::find_kernel(void** kernel, void* module, const char* name) {
   return 0;
 }
 
-int Machine::launch(void* kernel, unsigned blocks, unsigned threads, void* stream, const void* args,
-                    size_t bytes) {
+int Machine::launch(void* kernel, unsigned blocks, unsigned threads, unsigned shared, void* stream,
+                    const void* args, size_t bytes) {
   const Kernel& chosen = *static_cast<Kernel*>(kernel);
   if (blocks == 0 || threads == 0 || bytes != chosen.parameters * sizeof(float*)) return invalid_value;
   const Args pointers(static_cast<float* const*>(args), static_cast<float* const*>(args) + chosen.parameters);
@@ -125,9 +125,35 @@ int Machine::launch(void* kernel, unsigned blocks, unsigned threads, void* strea
     if (!holds(pointer, 16) || reinterpret_cast<uintptr_t>(pointer) % 16 != 0) return invalid_value;
   }
   launches.emplace_back(blocks, threads);
+  shared_bytes.push_back(shared);
   return enqueue(stream, [this, &chosen, pointers, blocks] {
     chosen.run(pointers);
     clock_ += static_cast<float>(blocks);
+  });
+}
+
+int Machine::begin_capture(void* stream) {
+  return stream != nullptr && streams_.contains(stream) && captures_.try_emplace(stream).second
+             ? 0
+             : invalid_value;
+}
+
+int Machine::end_capture(void* stream, void** graph) {
+  if (!captures_.contains(stream)) return invalid_value;
+  graphs_[*graph = new_handle()] = captures_.extract(stream).mapped();
+  return 0;
+}
+
+int Machine::instantiate(void** executable, void* graph) {
+  if (!graphs_.contains(graph)) return invalid_value;
+  graphs_[*executable = new_handle()] = graphs_[graph];
+  return 0;
+}
+
+int Machine::launch_graph(void* executable, void* stream) {
+  if (!graphs_.contains(executable)) return invalid_value;
+  return enqueue(stream, [launched = graphs_[executable]] {
+    for (const auto& work : launched) work();
   });
 }
 
@@ -137,7 +163,7 @@ int Machine::create_stream(void** stream) {
 }
 
 int Machine::synchronize(void* stream) {
-  if (!streams_.contains(stream)) return invalid_value;
+  if (!streams_.contains(stream) || captures_.contains(stream)) return invalid_value;
   for (const auto& work : std::exchange(streams_[stream], {})) work();
   return 0;
 }

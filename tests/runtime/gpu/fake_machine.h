@@ -31,7 +31,10 @@ struct Machine {
   std::map<void*, unsigned> shared_bytes_allowed;       ///< By kernel.
   size_t bytes_uploaded = 0;
   int context_references = 0;
-  size_t open_handles() const { return memory_.size() + streams_.size() + events_.size() + modules_.size(); }
+  std::vector<unsigned> shared_bytes;  ///< Of each launch.
+  size_t open_handles() const {
+    return memory_.size() + streams_.size() - 1 + events_.size() + modules_.size() + graphs_.size();
+  }
   size_t queued_work() const;
 
   int allocate(void** memory, size_t bytes);
@@ -42,7 +45,13 @@ struct Machine {
   int load(void** module, const void* image);
   int unload(void* module) { return modules_.erase(module) == 1 ? 0 : invalid_value; }
   int find_kernel(void** kernel, void* module, const char* name);
-  int launch(void* kernel, unsigned blocks, unsigned threads, void* stream, const void* args, size_t bytes);
+  int launch(void* kernel, unsigned blocks, unsigned threads, unsigned shared, void* stream, const void* args,
+             size_t bytes);
+  int begin_capture(void* stream);
+  int end_capture(void* stream, void** graph);
+  int instantiate(void** executable, void* graph);
+  int launch_graph(void* executable, void* stream);
+  int destroy_graph(void* graph) { return graphs_.erase(graph) == 1 ? 0 : invalid_value; }
   int create_stream(void** stream);
   int destroy_stream(void* stream) { return streams_.erase(stream) == 1 ? 0 : invalid_value; }
   int synchronize(void* stream);
@@ -54,6 +63,7 @@ struct Machine {
   int elapsed(float* milliseconds, void* from, void* to);
 
  private:
+  using Work = std::vector<std::function<void()>>;
   struct Event {
     void* stream = nullptr;
     float time = -1;
@@ -66,7 +76,9 @@ struct Machine {
   std::vector<char> handles_ = std::vector<char>(1000);
   size_t handles_used_ = 0;
   std::map<const char*, std::vector<char>> memory_;
-  std::map<void*, std::vector<std::function<void()>>> streams_;
+  std::map<void*, Work> streams_{{nullptr, {}}};  ///< Null is the default stream.
+  std::map<void*, Work> captures_;                ///< By stream.
+  std::map<void*, Work> graphs_;
   std::map<void*, Event> events_;
   std::set<void*> modules_;
   float clock_ = 0;

@@ -1,0 +1,8 @@
+add_library(heddle_c SHARED c_api.cpp)
+add_library(Heddle::c ALIAS heddle_c)
+target_include_directories(heddle_c PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(heddle_c SYSTEM PUBLIC $<BUILD_INTERFACE:${DLPACK_HEADERS}>)
+target_link_libraries(heddle_c PRIVATE heddle_runtime)
+target_link_options(heddle_c PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(heddle_c PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+heddle_enable_warnings(heddle_c)
