@@ -14,9 +14,10 @@ heddle_enable_warnings(heddle_python)
 # With links to the sources beside the extension, PYTHONPATH=<build>/python imports the package as it is edited.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/heddle)
 set_target_properties(heddle_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/heddle heddle/*.py)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/heddle heddle/*.py)
 foreach(source ${sources})
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/heddle/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 

@@ -8,8 +8,10 @@ using WithoutGil = nanobind::call_guard<nanobind::gil_scoped_release>;
 
 /// Each needs the arrays, graphs and modules to have been bound.
 void bind_autodiff(nanobind::module_& module);
+void bind_compute(nanobind::module_& kernels);
 void bind_dlpack(nanobind::module_& module);
 void bind_emulator(nanobind::module_& module);
+void bind_interruption();
 void bind_kernel(nanobind::module_& module);
 void bind_memory(nanobind::module_& module);
 void bind_sharding(nanobind::module_& module);

@@ -14,6 +14,7 @@
 #include <cstring>
 
 #include "bindings.h"
+#include "callbacks.h"
 #include "commands.h"
 #include "heddle/heddle.h"
 
@@ -91,8 +92,9 @@ void bind_runtime(nb::module_& module) {
       .def(nb::init<std::string, std::optional<int>>(), nb::arg("device"), nb::arg("threads").none());
 
   nb::class_<Context>(module, "Context")
-      .def("run", nb::overload_cast<const Arrays&, Arrays>(&Context::run), WithoutGil())
-      .def("run_in_stream", nb::overload_cast<const Arrays&, Arrays, uintptr_t>(&Context::run), WithoutGil())
+      .def("run", nb::overload_cast<const Arrays&, Arrays>(&Context::run), Interruptible())
+      .def("run_in_stream", nb::overload_cast<const Arrays&, Arrays, uintptr_t>(&Context::run),
+           Interruptible())
       .def("wait", &Context::wait, WithoutGil())
       .def("to_device", &Context::to_device, WithoutGil())
       .def("to_host", &Context::to_host, WithoutGil())
@@ -108,9 +110,9 @@ void bind_runtime(nb::module_& module) {
       .def("outputs", &Module::outputs, nb::rv_policy::copy)
       .def("state", &Module::state, nb::rv_policy::copy)
       .def("rank", &Module::rank)
-      .def("run", &Module::run, WithoutGil())
+      .def("run", &Module::run, Interruptible())
       .def("context", &Module::context, WithoutGil())
-      .def("save", save, WithoutGil())
+      .def("save", save, Interruptible())
       .def("report_json", [](const Module& self) { return to_json(self.report()); })
       .def("source", [](const Module& self, const std::string& kind) {
         const std::string text = self.source(kind);
@@ -145,6 +147,7 @@ void bind_compiler(nb::module_& module) {
       .def_rw("memory_limit", &CompileOptions::memory_limit)
       .def_rw("prefetch", &CompileOptions::prefetch)
       .def_rw("sharding", &CompileOptions::sharding)
+      .def_rw("cache", &CompileOptions::cache)
       .def_rw("outputs", &CompileOptions::outputs)
       .def_rw("optimize", &CompileOptions::optimize)
       .def_rw("dump_dir", &CompileOptions::dump_dir);
@@ -160,9 +163,10 @@ void bind_compiler(nb::module_& module) {
     const nb::gil_scoped_release release;
     return from_onnx_bytes(view);
   });
-  module.def("compile", nb::overload_cast<Graph, const CompileOptions&>(&compile), WithoutGil());
+  module.def("compile", nb::overload_cast<Graph, const CompileOptions&>(&compile), Interruptible());
   module.def("compile_file", nb::overload_cast<const std::filesystem::path&, const CompileOptions&>(&compile),
-             WithoutGil());
+             Interruptible());
+  module.def("clear_cache", &clear_cache, WithoutGil());
 }
 
 /// The arguments are paths only to get the file system's encoding.
@@ -178,6 +182,7 @@ int run_command(const std::vector<std::filesystem::path>& arguments) {
 NB_MODULE(_native, module) {
   module.attr("version") = HEDDLE_VERSION;
   heddle::bind_error(module);
+  heddle::bind_interruption();
   heddle::bind_arrays(module);
   heddle::bind_runtime(module);
   heddle::bind_compiler(module);

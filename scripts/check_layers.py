@@ -36,6 +36,7 @@ PUBLIC_HEADER_OWNERS = {
     "heddle/sharding.h": "support",
     "heddle/memory.h": "memory",
     "heddle/autodiff.h": "driver",
+    "heddle/compute.h": "driver",
     "heddle/kernel.h": "driver",
     "heddle/optimizers.h": "support",
     "heddle/training.h": "driver",

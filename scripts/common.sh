@@ -18,6 +18,8 @@ if [ "$preset" != dev ]; then
 fi
 export PATH="$build_dir/bin:$venv/bin:$PATH"
 export PYTHONPATH="$build_dir/python"
+# Tests and benchmarks always compile, and leave the user's compile cache alone.
+export HEDDLE_CACHE_SIZE=0
 
 # ensure_venv FOLDER REQUIREMENTS: makes a Python environment, unless it already has those requirements.
 ensure_venv() {

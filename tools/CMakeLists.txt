@@ -9,7 +9,7 @@ endforeach()
 configure_file(scripts.h.in scripts.h @ONLY)
 
 add_library(heddle_run_command STATIC bundle.cpp check_log.cpp command_line.cpp elements.cpp files.cpp
-                                      input_files.cpp onnx_writer.cpp run.cpp tensor_proto.cpp)
+                                      input_files.cpp onnx_writer.cpp run.cpp signals.cpp tensor_proto.cpp)
 target_compile_definitions(heddle_run_command PRIVATE HEDDLE_VERSION="${PROJECT_VERSION}")
 target_include_directories(heddle_run_command PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(heddle_run_command PUBLIC Heddle::runtime CLI11::CLI11

@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "heddle/error.h"
+#include "signals.h"
 
 namespace heddle::tools {
 namespace {
@@ -43,6 +44,7 @@ int execute(CLI::App& app, int argc, const char* const* argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   app.set_version_flag("--version", HEDDLE_VERSION);
   try {
+    const StopSignals signals;
     app.parse(argc, argv);
     return std::fflush(stdout) == 0 ? success : report(failure, "cannot write to standard output");
   } catch (const CLI::Success& request) {

@@ -68,6 +68,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       .add_flag("--no-prefetch", flags.compile.no_prefetch,
                 "Read each streamed weight just before its kernel")
       ->group("Compiling");
+  command.add_flag("--no-cache", flags.compile.no_cache, "Neither read nor fill the compile cache")
+      ->group("Compiling");
   return command;
 }
 
@@ -155,7 +157,8 @@ void add_check(CLI::App& app, Flags& flags) {
           ->type_name("DIR")
           ->excludes(model, "--junit", "--device");
   command.callback([&flags, model, bundle] {
-    const CompileOptions options = to_options(flags.compile);
+    CompileOptions options = to_options(flags.compile);
+    options.cache = false;  // The compiler is what is being checked.
     if (*bundle) {
       write_bundle(options, flags.check);
     } else if (!*model) {
@@ -166,6 +169,18 @@ void add_check(CLI::App& app, Flags& flags) {
       check_model(read_graph(flags.model, flags.compile), flags.model, flags.run.load_inputs(), options,
                   flags.run.options, flags.check);
     }
+  });
+}
+
+void add_cache(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("cache", "Show or empty the compile cache");
+  const CLI::Option* clear = command.add_flag("--clear")->description("Remove every module from it");
+  command.callback([clear] {
+    if (*clear) clear_cache();
+    const CacheInfo cache = describe_cache();
+    const auto mebibytes = [](int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+    fmt::print("folder   {}\nmodules  {}\nsize     {:.1f} of {:.1f} MiB\n", cache.folder.string(),
+               cache.modules, mebibytes(cache.bytes), mebibytes(cache.limit_bytes));
   });
 }
 
@@ -186,7 +201,7 @@ int heddle_command(int argc, const char* const* argv) {
   // Left to CLI11, a mistyped command would be reported as a missing one.
   app.require_subcommand(0, 1)->callback([&] {
     if (app.get_subcommands().empty())
-      throw UsageError("give a command: compile, run, bench, tune, check, inspect or devices");
+      throw UsageError("give a command: compile, run, bench, tune, check, inspect, cache or devices");
   });
   Flags flags;
   add_compile(app, flags);
@@ -195,6 +210,7 @@ int heddle_command(int argc, const char* const* argv) {
   add_tune(app, flags);
   add_check(app, flags);
   add_inspect(app, flags);
+  add_cache(app);
   add_devices(app);
   return execute(app, argc, argv);
 }

@@ -63,7 +63,8 @@ CompileOptions to_options(const CompileFlags& flags) {
   CompileOptions options{.outputs = flags.outputs,
                          .optimize = !flags.no_optimize,
                          .dump_dir = flags.dump_dir,
-                         .prefetch = !flags.no_prefetch};
+                         .prefetch = !flags.no_prefetch,
+                         .cache = !flags.no_cache};
   if (flags.targets.size() > 1) options.targets = flags.targets;
   if (!flags.targets.empty()) options.target = flags.targets.front();
   for (const auto& [name, text] : parse_assignments("--shape", flags.shapes))

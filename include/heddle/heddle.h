@@ -111,4 +111,16 @@ TuningReport tune(const std::filesystem::path& onnx_path, const CompileOptions& 
 /// Adds what `time_bundle` measured to a database. `results` is the bundle's folder, or its results.json.
 TuningReport import_tuning(const std::filesystem::path& results, const std::filesystem::path& tuning_db);
 
+/// The compile cache, which $HEDDLE_CACHE_DIR and $HEDDLE_CACHE_SIZE set up.
+struct CacheInfo {
+  std::filesystem::path folder;
+  int64_t modules = 0;
+  int64_t bytes = 0;
+  int64_t limit_bytes = 0;
+};
+
+CacheInfo describe_cache();
+/// Modules that came from the cache keep working.
+void clear_cache();
+
 }  // namespace heddle

@@ -9,7 +9,7 @@ from types import ModuleType as _ModuleType
 
 from heddle import _native, emulator, kernel
 from heddle._autodiff import jvp, vjp
-from heddle._compiler import Graph, compile, from_onnx
+from heddle._compiler import Graph, clear_cache, compile, from_onnx
 from heddle._devices import DeviceArray
 from heddle._memory import plan_memory
 from heddle._native import Error
@@ -27,6 +27,7 @@ __all__ = [
     "Graph",
     "Module",
     "ValueInfo",
+    "clear_cache",
     "compile",
     "devices",
     "emulator",

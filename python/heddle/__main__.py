@@ -8,7 +8,7 @@ from heddle import _native
 
 
 def main() -> int:
-    # Python's own handling would hold Ctrl-C back until native code returns, and make `| head` an error.
+    # The command handles Ctrl-C itself, and Python's handling would make `| head` an error.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.environ.setdefault("HEDDLE_PYTHON", sys.executable)

@@ -27,6 +27,18 @@ NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
 _HEDDLE_DTYPES = {numpy_dtype: dtype for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 
 
+def as_dtype(dtype: Any) -> DType:
+    """Takes what NumPy does, and the names that Heddle's own text uses, such as "f32"."""
+    if isinstance(dtype, str) and dtype in DType.__members__:
+        return DType[dtype]
+    try:
+        return _HEDDLE_DTYPES[np.dtype(dtype)]
+    except (KeyError, TypeError):
+        raise Error(
+            f"{dtype!r} is not one of the element types: {', '.join(map(str, _HEDDLE_DTYPES))}"
+        ) from None
+
+
 def _from_dlpack(tensor: Any) -> NDArray[Any]:
     try:
         return np.from_dlpack(tensor)

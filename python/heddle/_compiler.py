@@ -42,6 +42,11 @@ def from_onnx(model: Path | ModelProto) -> Graph:
     return Graph(_native.from_onnx_bytes(serialized))
 
 
+def clear_cache() -> None:
+    """Empties the compile cache. Modules that came from it keep working."""
+    _native.clear_cache()
+
+
 def _targets(target: str | Sequence[str]) -> list[str]:
     targets = [target] if isinstance(target, str) else as_list("target", target)
     if not targets:
@@ -103,6 +108,7 @@ def compile(
     shardings: Mapping[str, str] | None = None,
     groups: Sequence[Sequence[str]] | None = None,
     dump_dir: Path | None = None,
+    cache: bool = True,
 ) -> Module:
     """Compiles a model. If shapes stay open, the module compiles when it is run and keeps what it built.
 
@@ -122,6 +128,7 @@ def compile(
         shardings: By value name or glob, a sharding such as `[{"a"}, {?}]`.
         groups: Lists of values that must share a sharding.
         dump_dir: A folder that receives the program as text after each step.
+        cache: False neither reads nor fills the compile cache.
     """
     options = _native.CompileOptions()
     targets = _targets(target)
@@ -141,6 +148,7 @@ def compile(
         options.set_precision(as_text("precision", precision))
     options.optimize = bool(optimize)
     options.prefetch = bool(prefetch)
+    options.cache = bool(cache)
     if outputs is not None:
         options.outputs = [as_text("each name in outputs", name) for name in as_list("outputs", outputs)]
         if not options.outputs:

@@ -1,5 +1,5 @@
 #include "codegen/cpu.h"
-#include "driver/pipeline.h"
+#include "driver/cache/cache.h"
 #include "driver/precision.h"
 #include "driver/shape_bindings.h"
 #include "driver/source.h"
@@ -10,6 +10,7 @@
 #include "relay/printer.h"
 #include "relay/state.h"
 #include "runtime/program_source.h"
+#include "support/progress.h"
 
 namespace heddle {
 namespace {
@@ -18,12 +19,28 @@ namespace {
 std::optional<relay::Graph> import_for_every_run(const driver::Source& source,
                                                  const driver::ShapeBindings& bindings) {
   if (!bindings.is_closed()) return std::nullopt;
+  report_progress("importing");
   try {
     return source.to_graph(bindings.import_options());
   } catch (const Error&) {
     if (source.model.shape_deciding_inputs().empty()) throw;
     return std::nullopt;
   }
+}
+
+Module compile_source(std::shared_ptr<const driver::Source> source, const CompileOptions& options) {
+  driver::require_precision_suits(*source, options.precision);
+  const driver::ShapeBindings bindings(*source, options);
+  std::optional<relay::Graph> whole = import_for_every_run(*source, bindings);
+  if (!whole) {
+    codegen::parse_target(options.target);  // A wrong one is refused now rather than at the first run.
+    return Module(std::make_shared<driver::Specializer>(*source, bindings, options));
+  }
+  relay::Graph imported = *std::move(whole);
+  relay::declare_state(imported, options.state);
+  relay::require_states_fit(imported);
+  source.reset();  // Leaves the pipeline as the weights' last owner, unless the caller kept a copy.
+  return runtime::make_module(driver::find_or_build_program(std::move(imported), options));
 }
 
 }  // namespace
@@ -44,18 +61,9 @@ Graph from_onnx_bytes(std::string_view serialized) { return Graph({importer::Mod
 
 Module compile(Graph graph, const CompileOptions& options) {
   if (!options.targets.empty()) return driver::compile_variants(graph, options);
-  driver::require_precision_suits(*graph.source_, options.precision);
-  const driver::ShapeBindings bindings(*graph.source_, options);
-  std::optional<relay::Graph> whole = import_for_every_run(*graph.source_, bindings);
-  if (!whole) {
-    codegen::parse_target(options.target);  // A wrong one is refused now rather than at the first run.
-    return Module(std::make_shared<driver::Specializer>(*graph.source_, bindings, options));
-  }
-  relay::Graph imported = *std::move(whole);
-  relay::declare_state(imported, options.state);
-  relay::require_states_fit(imported);
-  graph.source_.reset();  // Leaves the pipeline as the weights' last owner, unless the caller kept a copy.
-  return runtime::make_module(driver::build_program(std::move(imported), options));
+  std::optional<Module> module;
+  run_task("compiling", [&] { module = compile_source(std::move(graph.source_), options); });
+  return *std::move(module);
 }
 
 Module compile(const std::filesystem::path& onnx_path, const CompileOptions& options) {

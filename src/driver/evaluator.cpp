@@ -2,6 +2,7 @@
 
 #include "codegen/cpu.h"
 #include "support/containers.h"
+#include "support/progress.h"
 #include "tir/compute.h"
 #include "tir/extents.h"
 #include "tir/interpreter.h"
@@ -34,6 +35,7 @@ bool is_quick_to_interpret(const tir::Func& func) {
 }  // namespace
 
 std::vector<Array> Evaluator::operator()(const tir::Func& func, const std::vector<Array>& inputs) {
+  check_for_interruption();
   if (is_quick_to_interpret(func)) return tir::interpret(func, inputs);
   tir::Func unnamed = func;
   unnamed.name = "evaluate";
@@ -42,7 +44,7 @@ std::vector<Array> Evaluator::operator()(const tir::Func& func, const std::vecto
     const Target host = codegen::parse_target("cpu");
     schedule::Schedule s(unnamed);
     if (is_compute_definition(func)) topi::schedule_for_cpu(s, host);
-    kernels_.try_emplace(text, s.func(), host);
+    run_task("evaluating", [&] { kernels_.try_emplace(text, s.func(), host); });
   }
   return kernels_.at(text).run(executor_, inputs);
 }

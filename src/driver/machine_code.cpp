@@ -8,6 +8,7 @@
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/parallel.h"
+#include "support/progress.h"
 #include "tir/extents.h"
 #include "tir/printer.h"
 
@@ -23,7 +24,8 @@ std::vector<std::string> parameter_names(const tir::Func& func) {
 
 MachineCode generate_for_cpu(const std::vector<tir::Func>& scheduled, const Target& target, Dumper& dump) {
   std::vector<tir::Func> lowered(scheduled.size());
-  for_each_index_in_parallel(lowered.size(), [&](size_t i) { lowered[i] = schedule::lower(scheduled[i]); });
+  for_each_index_in_parallel("lowering", lowered.size(),
+                             [&](size_t i) { lowered[i] = schedule::lower(scheduled[i]); });
   dump.write("lowered.tir", [&] {
     return join(lowered, [](const tir::Func& kernel) { return tir::to_text(kernel); }, "\n");
   });
@@ -44,7 +46,7 @@ MachineCode generate_for_cpu(const std::vector<tir::Func>& scheduled, const Targ
 
 MachineCode generate_for_gpu(const std::vector<tir::Func>& scheduled, const Target& target, Dumper& dump) {
   std::vector<schedule::Launches> lowered(scheduled.size());
-  for_each_index_in_parallel(lowered.size(),
+  for_each_index_in_parallel("lowering", lowered.size(),
                              [&](size_t i) { lowered[i] = schedule::lower_for_gpu(scheduled[i], target); });
   MachineCode result;
   std::vector<tir::DeviceKernel> kernels;
@@ -66,6 +68,7 @@ MachineCode generate_for_gpu(const std::vector<tir::Func>& scheduled, const Targ
     return join(kernels, [](const tir::DeviceKernel& kernel) { return tir::to_text(kernel.func); }, "\n");
   });
 
+  report_progress("generating code");
   codegen::GpuLibrary library = codegen::compile_for_gpu(kernels, target);
   result.code = {.target = target.name,
                  .triple = target.triple,

@@ -4,6 +4,7 @@
 #include "driver/plan.h"
 #include "driver/precision.h"
 #include "relay/fusion.h"
+#include "relay/own_schedule.h"
 #include "relay/passes.h"
 #include "relay/printer.h"
 #include "relay/sharding/sharding.h"
@@ -11,6 +12,7 @@
 #include "relay/verifier.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/progress.h"
 #include "tir/compute.h"
 #include "tir/printer.h"
 #include "topi/rules/gpu.h"
@@ -30,7 +32,7 @@ std::string describe_schedules(const relay::Kernels& kernels) {
 void take_softmax_online(relay::Graph& graph, const Target& target) {
   for (relay::Node& node : graph.nodes) {
     for (relay::Graph& region : node.regions) take_softmax_online(region, target);
-    if (is_computed(node))
+    if (is_computed(node) && !has_own_schedule(node))
       node.definition =
           std::make_shared<const tir::Func>(topi::with_online_softmax(*node.definition, target));
   }
@@ -69,6 +71,8 @@ runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window
                                const CompileOptions& options, const tuning::Scheduler& scheduler,
                                Evaluator& evaluate, Dumper& dump) {
   const Windows windows = window_bytes ? cut_into_windows(graph, *window_bytes) : Windows();
+  relay::settle_own_schedules(graph, target, options.optimize);
+  report_progress("fusing");
   if (options.optimize) relay::fuse(graph);
   if (options.optimize && target.is_gpu()) take_softmax_online(graph, target);
   if (options.optimize) order_for_memory(graph);
@@ -86,6 +90,7 @@ runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window
                                              {"source", std::move(machine_code.source)},
                                              {"asm", std::move(machine_code.assembly)}};
 
+  report_progress("packing weights and planning memory");
   runtime::Program program =
       plan_program(graph, {kernels, calls, machine_code.sequences, windows},
                    {options.memory_limit, options.prefetch, target.is_gpu()}, evaluate);
@@ -104,6 +109,7 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
   Dumper dump(options.dump_dir);
   finish_step(graph, dump, "imported.relay");
 
+  report_progress("simplifying");
   relay::declare_state(graph, options.state);
   relay::partition(graph, options.sharding);
   if (graph.partition) finish_step(graph, dump, "partitioned.relay");

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "codegen/parse_target.h"
+#include "driver/cache/cache.h"
 #include "relay/sharding/annotations.h"
 #include "relay/sharding/sharding.h"
 #include "relay/state.h"
@@ -13,6 +14,7 @@
 #include "support/containers.h"
 #include "support/copy.h"
 #include "support/error.h"
+#include "support/progress.h"
 
 namespace heddle::driver {
 namespace {
@@ -170,7 +172,8 @@ const runtime::Executable* Specializer::find(const Key& key) const {
 
 runtime::Program Specializer::build_for(const Arrays& inputs) const {
   Needs needs = needs_;
-  runtime::Program program = build_program(import_for(inputs, needs), options_);
+  runtime::Program program;
+  run_task("compiling", [&] { program = find_or_build_program(import_for(inputs, needs), options_); });
   share_weights_with_earlier_programs(program);
   const std::scoped_lock lock(listing_);
   needs_ = std::move(needs);

@@ -28,6 +28,7 @@ class Call : public topi::Emitter {
  public:
   Call(Translator& translator, const FileNode& node);
 
+  const FileNode& node() const { return node_; }
   int opset() const { return node_.opset; }
   size_t input_count() const { return node_.inputs.size(); }
   size_t output_count() const { return node_.outputs.size(); }

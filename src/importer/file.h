@@ -68,6 +68,9 @@ std::string module_in_scopes(std::string_view scopes);
 /// The same in a node's name from the TorchScript exporter. Empty if it is not such a name.
 std::string module_in_name(std::string_view name);
 
+/// The `op` of a node that has no overload.
+std::string qualified_op(const std::string& domain, const std::string& type);
+
 /// The node's name or, if it has none, that of its first result.
 std::string display_name(const FileNode& node);
 /// `MatMul "node_7" in encoder.proj`.

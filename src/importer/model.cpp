@@ -6,6 +6,7 @@
 #include "importer/kinds.h"
 #include "importer/limits.h"
 #include "importer/masks.h"
+#include "importer/registry.h"
 #include "importer/structure.h"
 #include "importer/translator.h"
 #include "relay/builder.h"
@@ -23,7 +24,7 @@ struct Model::Contents {
 namespace {
 
 std::shared_ptr<const Model::Contents> checked(File file) {
-  FileGraph graph = inline_functions(std::move(file));
+  FileGraph graph = resolve_operators(std::move(file));
   require_supported_operators(graph);
   sort_nodes(graph);
   std::set<std::string> listed;

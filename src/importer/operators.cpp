@@ -17,9 +17,10 @@ std::map<std::string_view, Operator> make_table() {
 
 }  // namespace
 
-const Operator* find_operator(std::string_view name) {
+const Operator* find_operator(const FileNode& node) {
+  if (node.registered) return node.registered.get();
   static const std::map<std::string_view, Operator> table = make_table();
-  const auto found = table.find(name);
+  const auto found = table.find(node.op);
   return found == table.end() ? nullptr : &found->second;
 }
 

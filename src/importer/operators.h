@@ -20,8 +20,8 @@ struct Operator {
 
 using Operators = std::vector<Operator>;
 
-/// Null if the operator is not supported.
-const Operator* find_operator(std::string_view name);
+/// The row that a user registered for the node, or else Heddle's own. Null if there is neither.
+const Operator* find_operator(const FileNode& node);
 
 /// The families, each in a file of its own under operators/.
 Operators attention_operators();

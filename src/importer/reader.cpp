@@ -65,7 +65,7 @@ bool is_default_domain(const std::string& domain) { return domain.empty() || dom
 std::string qualified_name(const std::string& domain, const std::string& name,
                            const std::vector<std::string>& overload) {
   const std::string suffix = overload.empty() || overload.back().empty() ? "" : ":" + overload.back();
-  return (is_default_domain(domain) ? name : domain + "." + name) + suffix;
+  return qualified_op(domain, name) + suffix;
 }
 
 template <class Imports>
@@ -320,6 +320,10 @@ void parse_model(onnx::ModelProto& model, const std::string& what, int64_t size,
 }
 
 }  // namespace
+
+std::string qualified_op(const std::string& domain, const std::string& type) {
+  return is_default_domain(domain) ? type : domain + "." + type;
+}
 
 File read_file(const std::filesystem::path& path) {
   const InputFile file(path);

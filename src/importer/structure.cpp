@@ -126,7 +126,7 @@ using NodesByOp = std::map<std::string, std::vector<const FileNode*>>;
 void collect_unsupported(const FileGraph& graph, NodesByOp& unsupported, size_t depth = 0) {
   if (depth > most_nesting) fail("subgraphs are nested more than {} deep", most_nesting);
   for (const FileNode& node : graph.nodes) {
-    if (find_operator(node.op) == nullptr) unsupported[node.op].push_back(&node);
+    if (find_operator(node) == nullptr) unsupported[node.op].push_back(&node);
     for (const FileGraph* subgraph : subgraphs_of(node))
       collect_unsupported(*subgraph, unsupported, depth + 1);
   }
@@ -144,7 +144,7 @@ class NeededContents {
 
  private:
   void trace(const FileNode& node) {
-    const Operator& row = *find_operator(node.op);
+    const Operator& row = *find_operator(node);
     const bool is_needed =
         std::ranges::any_of(node.outputs, [&](const std::string& name) { return contains(name); });
     for (size_t k = 0; k < node.inputs.size(); ++k) {

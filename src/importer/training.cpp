@@ -57,7 +57,7 @@ bool is_finite(const Array& weight) {
 
 void cut_untrainable_inputs(FileGraph& graph) {
   for (FileNode& node : graph.nodes) {
-    const Operator& row = *find_operator(node.op);
+    const Operator& row = *find_operator(node);
     for (const size_t input :
          concatenate(row.compile_time_inputs, row.type_only_inputs, fixed_inputs(node))) {
       if (input < node.inputs.size()) node.inputs[input].clear();

@@ -6,6 +6,7 @@
 #include "importer/sizes.h"
 #include "relay/builder.h"
 #include "support/containers.h"
+#include "support/progress.h"
 #include "topi/assumptions.h"
 
 namespace heddle::importer {
@@ -62,12 +63,13 @@ void Translator::translate(const FileGraph& source) {
     bind(name, relay::add_constant(graph_, name, contents));
   for (const FileNode& node : source.nodes) {
     if (++translated_nodes_ > most_nodes) fail("the model expands to more than {} nodes", most_nodes);
+    check_for_interruption();
     with_context(describe(node), [&] {
       Call call(*this, node);
       const topi::Assumptions assumed(
           [&](const Expr& condition) { call.require(condition, describe_need(condition)); });
       try {
-        call.finish(find_operator(node.op)->convert(call));
+        call.finish(find_operator(node)->convert(call));
       } catch (const OpenSize&) {
         throw;  // The caller can cure it.
       } catch (const Error& error) {

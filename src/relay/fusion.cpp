@@ -3,6 +3,7 @@
 #include <set>
 
 #include "relay/builder.h"
+#include "relay/own_schedule.h"
 #include "relay/wide.h"
 #include "support/containers.h"
 #include "support/error.h"
@@ -42,7 +43,9 @@ struct NodeInfo {
 };
 
 NodeInfo classify(const Node& node) {
-  if (node.outputs.size() != 1 || !is_computed(node) || node.attributes.contains(runs_alone)) return {};
+  if (node.outputs.size() != 1 || !is_computed(node) || node.attributes.contains(runs_alone) ||
+      has_own_schedule(node))
+    return {};
   const Func& definition = *node.definition;
   const std::vector<const Block*> blocks = blocks_in(definition.body);
   const auto any_block = [&](auto test) {

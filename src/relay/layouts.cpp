@@ -2,7 +2,9 @@
 
 #include <unordered_set>
 
+#include "relay/own_schedule.h"
 #include "support/error.h"
+#include "support/progress.h"
 #include "tir/printer.h"
 
 namespace heddle::relay {
@@ -10,12 +12,12 @@ namespace {
 
 constexpr size_t max_name_length = 40;
 
-/// Only a compute definition can be scheduled for another layout.
+/// Only a compute definition can be scheduled for another layout, and only by the default rules.
 std::unordered_set<ValueId> row_major_values(const Graph& graph) {
   std::unordered_set<ValueId> values;
   for (const Output& output : graph.outputs) values.insert(output.value);
   for (const Node& node : graph.nodes) {
-    if (!is_computed(node)) values.insert(node.inputs.begin(), node.inputs.end());
+    if (!is_computed(node) || has_own_schedule(node)) values.insert(node.inputs.begin(), node.inputs.end());
   }
   return values;
 }
@@ -64,6 +66,8 @@ class Scheduler {
     text += fmt::format("constant {}\ninternal {}", join(freedoms.constant_inputs),
                         join(freedoms.internal_outputs));
 
+    if (has_own_schedule(node)) text += "\n" + to_text(node.own_schedule->trace);
+
     const auto [entry, is_new] = kernel_by_text_.try_emplace(text, kernels_.distinct.size());
     if (is_new) {
       // The number also keeps the symbol apart from those of libm.
@@ -73,7 +77,12 @@ class Scheduler {
         for (const tir::IndexMap& map : layouts[node.inputs[i]])
           s.transform_layout(func.inputs[i].name(), map);
       }
-      rule_(s, freedoms);
+      report_progress(fmt::format("scheduling kernel {}", kernels_.distinct.size()));
+      if (has_own_schedule(node)) {
+        s.replay(node.own_schedule->trace);
+      } else {
+        rule_(s, freedoms);
+      }
     }
     return entry->second;
   }

@@ -1,4 +1,5 @@
 #include "relay/builder.h"
+#include "relay/own_schedule.h"
 #include "relay/passes.h"
 #include "tir/rewrite.h"
 #include "tir/scalar.h"
@@ -42,7 +43,7 @@ void inline_literals(const Graph& graph, Node& node) {
 
 void inline_literals(Graph& graph) {
   for (Node& node : graph.nodes) {
-    if (is_computed(node)) inline_literals(graph, node);
+    if (is_computed(node) && !has_own_schedule(node)) inline_literals(graph, node);
   }
 }
 

@@ -11,6 +11,7 @@
 #include "heddle/runtime.h"
 #include "support/error.h"
 #include "support/math.h"
+#include "support/progress.h"
 
 namespace heddle::runtime {
 namespace {
@@ -56,6 +57,7 @@ void ContainerWriter::align() {
 }
 
 Blob ContainerWriter::append(std::string_view bytes) {
+  check_for_interruption();
   align();
   Blob blob{.offset = file_.size(), .size = bytes.size(), .checksums = chunk_checksums(bytes)};
   file_.append(bytes);

@@ -15,6 +15,7 @@
 #include "runtime/variants.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/progress.h"
 
 namespace heddle {
 namespace {
@@ -204,7 +205,7 @@ Context Module::context(const RunOptions& options) const {
 }
 
 void Module::save(const std::filesystem::path& path, const SaveOptions& options) const {
-  runtime::save_variants(state_->variants, path, options);
+  run_task("saving", [&] { runtime::save_variants(state_->variants, path, options); });
 }
 
 Report Module::report() const {

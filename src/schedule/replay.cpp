@@ -24,6 +24,12 @@ constexpr bool is_list = false;
 template <class T>
 constexpr bool is_list<std::vector<T>> = true;
 
+/// How many arguments a parameter needs.
+template <class T>
+constexpr size_t width = is_list<T> ? 0 : 1;
+template <>
+constexpr size_t width<tir::Distribution> = 3;
+
 /// Reads a step's arguments in order, each as the type of a parameter. A list takes all that are left.
 class Arguments {
  public:
@@ -34,6 +40,8 @@ class Arguments {
     T value{};
     if constexpr (is_list<T>) {
       while (!left_.empty()) value.push_back(take<typename T::value_type>());
+    } else if constexpr (std::is_same_v<T, tir::Distribution>) {
+      value = {take<int64_t>(), take<int64_t>(), take<int64_t>()};
     } else {
       read(left_.front(), value);
       left_ = left_.subspan(1);
@@ -74,7 +82,7 @@ Names names_in(const List& items) {
 template <class Result, class... Parameters>
 Names call(Schedule& s, Result (Schedule::*primitive)(Parameters...), const Step& step) {
   constexpr bool takes_list = (is_list<std::decay_t<Parameters>> || ...);
-  constexpr size_t needed = sizeof...(Parameters) - (takes_list ? 1 : 0);
+  constexpr size_t needed = (width<std::decay_t<Parameters>> + ...);
   if (takes_list ? std::cmp_less(step.args.size(), needed) : step.args.size() != needed)
     fail("{} takes {}{} arguments, not {}", step.primitive, takes_list ? "at least " : "", needed,
          step.args.size());
@@ -111,6 +119,7 @@ constexpr auto rows = std::to_array<Row>({
     row<&Schedule::parallel>("parallel"),
     row<&Schedule::bind>("bind"),
     row<&Schedule::bind_digit>("bind_digit"),
+    row<&Schedule::distribute>("distribute"),
     row<&Schedule::tensorize>("tensorize"),
     row<&Schedule::vectorize>("vectorize"),
     row<&Schedule::unroll>("unroll"),

@@ -7,17 +7,6 @@
 namespace heddle::tir {
 namespace {
 
-std::vector<Tensor> results_of(const std::string& name, Definition definition) {
-  const auto shared = std::make_shared<const Definition>(std::move(definition));
-  std::vector<Tensor> results;
-  for (const Expr& value : shared->values) {
-    const int result = static_cast<int>(results.size());
-    results.emplace_back(std::make_shared<const BufferNode>(
-        BufferNode{name, value->dtype, extents_of(shared->spatial), shared, result}));
-  }
-  return results;
-}
-
 Combiner combiner_of(Op op, const Expr& identity) {
   return make_combiner({identity},
                        [op](const Tuple& a, const Tuple& b) { return Tuple{apply(op, {a[0], b[0]})}; });
@@ -108,6 +97,17 @@ std::vector<Axis> make_axes(const std::string& prefix, const Shape& shape) {
   std::vector<Axis> axes;
   for (const Expr& extent : shape) axes.push_back(make_axis(prefix + std::to_string(axes.size()), extent));
   return axes;
+}
+
+std::vector<Tensor> results_of(const std::string& name, Definition definition) {
+  const auto shared = std::make_shared<const Definition>(std::move(definition));
+  std::vector<Tensor> results;
+  for (const Expr& value : shared->values) {
+    const int result = static_cast<int>(results.size());
+    results.emplace_back(std::make_shared<const BufferNode>(
+        BufferNode{name, value->dtype, extents_of(shared->spatial), shared, result}));
+  }
+  return results;
 }
 
 Tensor compute(const std::string& name, const Shape& shape,

@@ -27,6 +27,9 @@ Axis make_axis(std::string name, Expr extent);
 /// One axis for each extent, named `<prefix>0`, `<prefix>1` and so on.
 std::vector<Axis> make_axes(const std::string& prefix, const Shape& shape);
 
+/// One tensor for each of the definition's values.
+std::vector<Tensor> results_of(const std::string& name, Definition definition);
+
 Tensor compute(const std::string& name, const Shape& shape,
                const std::function<Expr(const Indices&)>& element);
 

@@ -1,8 +1,13 @@
+import os
+
 import numpy as np
 import onnx
 import pytest
 
 from sample_models import AFFINE, affine_answer, parse
+
+# No test reads or fills the user's compile cache, and nor does a command that one starts.
+os.environ["HEDDLE_CACHE_SIZE"] = "0"
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 /// NVIDIA's own compilers. An architecture is written like "sm_90".
@@ -9,6 +10,9 @@ struct NvidiaCode {
   std::string ptx;
   std::string cubin;
 };
+
+/// The library that `compile_with_nvrtc` uses.
+std::filesystem::path find_nvrtc();
 
 /// Compiles CUDA C++ that includes no headers.
 NvidiaCode compile_with_nvrtc(const std::string& source, const std::string& architecture);

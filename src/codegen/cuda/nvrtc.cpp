@@ -70,6 +70,12 @@ class Nvrtc {
     return text;
   }
 
+  std::filesystem::path file() const {
+    Dl_info place{};
+    dladdr(function<void>("nvrtcVersion"), &place);
+    return place.dli_fname;
+  }
+
   void check_support(const std::string& architecture) const {
     int count = 0;
     call("nvrtcGetNumSupportedArchs", &count);
@@ -95,6 +101,8 @@ class Nvrtc {
 };
 
 }  // namespace
+
+std::filesystem::path find_nvrtc() { return Nvrtc().file(); }
 
 NvidiaCode compile_with_nvrtc(const std::string& source, const std::string& architecture) {
   const Nvrtc nvrtc;

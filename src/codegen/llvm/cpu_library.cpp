@@ -44,7 +44,7 @@ CpuLibrary compile_for_cpu(const std::vector<tir::Func>& kernels, const Target& 
   // The linker needs at least one object.
   if (kernels.empty()) return {.shared_object = compile_for_cpu({{.name = "nothing"}}, target).shared_object};
   std::vector<CompiledKernel> compiled(kernels.size());
-  for_each_index_in_parallel(kernels.size(),
+  for_each_index_in_parallel("generating code", kernels.size(),
                              [&](size_t i) { compiled[i] = compile_kernel(kernels[i], target); });
 
   CpuLibrary library;

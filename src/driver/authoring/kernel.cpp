@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "driver/authoring/handles.h"
 #include "driver/kernel.h"
 #include "driver/machine_code.h"
 #include "heddle/kernel.h"
@@ -10,9 +11,11 @@
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "support/progress.h"
 #include "tir/analyzer.h"
 #include "tir/autodiff/autodiff.h"
 #include "tir/barriers.h"
+#include "tir/checked_loads.h"
 #include "tir/parser.h"
 #include "tir/printer.h"
 #include "tir/procedure.h"
@@ -81,9 +84,21 @@ void require_in_range(const tir::Func& func, const Sizes& sizes) {
   }
 }
 
-Module compile(const tir::Func& func, const std::vector<int64_t>& sizes, const Target& target) {
-  tir::Func safe = with_separate_outputs(to_procedure(func));
-  safe = with_zeroed_buffers(with_checked_indices(with_sizes(std::move(safe), sizes)));
+enum class Form : uint8_t { definition, scheduled, procedure };
+
+/// What code is generated for. None of its accesses can stray, and it sets all its outputs.
+tir::Func prepare(const tir::Func& func, Form form, const std::vector<int64_t>& sizes, const Target& target) {
+  if (form == Form::scheduled) return with_sizes(func, sizes);
+  if (form == Form::procedure)
+    return with_zeroed_buffers(
+        with_checked_indices(with_sizes(with_separate_outputs(to_procedure(func)), sizes)));
+  schedule::Schedule s(with_checked_loads(with_sizes(func, sizes)));
+  apply_default_rule(s, target);
+  return s.func();
+}
+
+Module compile(const tir::Func& func, Form form, const std::vector<int64_t>& sizes, const Target& target) {
+  tir::Func safe = prepare(func, form, sizes, target);
   safe.name += "_kernel";  // The symbol must not stand in for one of the C library's.
 
   runtime::Program program = driver::program_for(safe, target);
@@ -97,6 +112,11 @@ Module compile(const tir::Func& func, const std::vector<int64_t>& sizes, const T
 
 }  // namespace
 
+void require_usable_range(const tir::Var& dim) {
+  if (dim->range.min < 0 || dim->range.min > dim->range.max || dim->range.max > INT32_MAX)
+    fail("the range of dimension \"{}\" must lie within 0..{}, and not be empty", dim->name, INT32_MAX);
+}
+
 Kernel::Kernel(tir::Func func) : func_(std::make_shared<const tir::Func>(std::move(func))) {}
 
 std::vector<ValueInfo> Kernel::inputs() const { return describe(func_->inputs); }
@@ -105,10 +125,7 @@ std::string Kernel::to_text() const { return tir::to_text(*func_); }
 
 Kernel parse(std::string_view text) {
   tir::Func func = tir::parse_func(text);
-  for (const tir::Var& dim : func.dims) {
-    if (dim->range.min < 0 || dim->range.min > dim->range.max || dim->range.max > INT32_MAX)
-      fail("the range of dimension \"{}\" must lie within 0..{}, and not be empty", dim->name, INT32_MAX);
-  }
+  std::ranges::for_each(func.dims, require_usable_range);
   // What could never be built, or never be right, is refused now.
   const tir::Func procedure = to_procedure(func);
   split_at_barriers(procedure);
@@ -125,8 +142,8 @@ Kernel jvp(const Kernel& kernel, const Wrt& wrt) {
 
 class BuiltKernel::State {
  public:
-  State(Kernel kernel, const BuildOptions& options)
-      : kernel_(std::move(kernel)), target_(driver::resolve_target(options.target)), given_(options.dims) {
+  State(Kernel kernel, Form form, Target target, Sizes given)
+      : kernel_(std::move(kernel)), form_(form), target_(std::move(target)), given_(std::move(given)) {
     require_in_range(kernel_.func(), given_);
     if (given_.size() == kernel_.func().dims.size()) module_for(given_);
   }
@@ -153,13 +170,17 @@ class BuiltKernel::State {
       return sizes.at(dim->name);
     };
     const std::scoped_lock lock(mutex_);
-    if (!modules_.contains(sizes))
-      modules_.emplace(sizes,
-                       compile(kernel_.func(), map_to_vector(kernel_.func().dims, size_of_dim), target_));
+    if (!modules_.contains(sizes)) {
+      run_task("compiling", [&] {
+        modules_.emplace(
+            sizes, compile(kernel_.func(), form_, map_to_vector(kernel_.func().dims, size_of_dim), target_));
+      });
+    }
     return last_used_.emplace(modules_.at(sizes));
   }
 
   Kernel kernel_;
+  Form form_;
   Target target_;
   Sizes given_;
   runtime::ForkSafeMutex mutex_;
@@ -174,7 +195,14 @@ Arrays BuiltKernel::run(const Arrays& inputs, const RunOptions& options) const {
 std::string BuiltKernel::source(const std::string& kind) const { return state_->last_used().source(kind); }
 
 BuiltKernel build(const Kernel& kernel, const BuildOptions& options) {
-  return BuiltKernel(std::make_shared<BuiltKernel::State>(kernel, options));
+  const Form form = is_unscheduled_definition(kernel.func()) ? Form::definition : Form::procedure;
+  return BuiltKernel(std::make_shared<BuiltKernel::State>(
+      kernel, form, driver::resolve_target(options.target), options.dims));
+}
+
+BuiltKernel build(const Schedule& schedule, const Sizes& dims) {
+  return BuiltKernel(
+      std::make_shared<BuiltKernel::State>(schedule.kernel(), Form::scheduled, schedule.data().target, dims));
 }
 
 }  // namespace heddle::kernel

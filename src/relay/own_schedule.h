@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "relay/graph.h"
+#include "schedule/schedule.h"
+#include "support/target.h"
+
+/// Schedules that come with users' operators. One is written for a particular definition, so its node keeps a
+/// kernel to itself, and a pass that gives the node another definition thereby returns it to the default
+/// rules.
+namespace heddle::relay {
+
+struct OwnSchedule {
+  using Rule = std::function<void(schedule::Schedule&, const Target&)>;
+
+  std::shared_ptr<const tir::Func> definition;
+  Rule rule;
+  schedule::Trace trace;  ///< Once it is settled.
+};
+
+void set_own_schedule(Node& node, OwnSchedule::Rule rule);
+/// Passes that only optimise should leave such a node alone.
+bool has_own_schedule(const Node& node);
+schedule::Schedule run_own_rule(const Node& node, const Target& target);
+
+/// Records the steps that each rule takes for this target. A node whose rule takes none becomes an ordinary
+/// one, as they all do unless `are_wanted`.
+void settle_own_schedules(Graph& graph, const Target& target, bool are_wanted);
+
+}  // namespace heddle::relay
