@@ -38,12 +38,12 @@ LOADERS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-def load(name: str) -> Specimen:
+def load(name: str, batch: int = 1) -> Specimen:
     torch.manual_seed(0)
     if name in SPECIMENS:
         return SPECIMENS[name]()
     # Traced with a mask of all ones, a model may drop its masking.
-    inputs = {key: torch.from_numpy(array) for key, array in sample_inputs(name, mask="padded").items()}
+    inputs = {key: torch.from_numpy(array) for key, array in sample_inputs(name, "padded", batch).items()}
     model = LOADERS[name]()
     if not isinstance(model, transformers.PreTrainedModel):
         return Specimen(model, inputs, ["logits"])
@@ -64,8 +64,8 @@ def open_axes_for(specimen: Specimen, exporter: str) -> dict[str, object]:
     return {"dynamic_shapes": shapes.dynamic_shapes(specimen.model, tuple(specimen.inputs.values()))}
 
 
-def export(name: str, exporter: str, opset: int, path: Path) -> None:
-    specimen = load(name)
+def export(name: str, exporter: str, opset: int, path: Path, batch: int) -> None:
+    specimen = load(name, batch)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as staging:
         staged = Path(staging) / path.name
@@ -92,9 +92,10 @@ def main() -> None:
     parser.add_argument("exporter", choices=EXPORTERS)
     parser.add_argument("opset", type=int)
     parser.add_argument("path", type=Path)
+    parser.add_argument("--batch", type=int, default=1, help="for the six benchmark models")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    export(arguments.model, arguments.exporter, arguments.opset, arguments.path)
+    export(arguments.model, arguments.exporter, arguments.opset, arguments.path, arguments.batch)
 
 
 if __name__ == "__main__":

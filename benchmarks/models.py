@@ -34,19 +34,20 @@ class Export:
     model: str
     exporter: str = "dynamo"
     opset: int = 20
+    batch: int = 1
 
     @property
     def name(self) -> str:
-        return f"{self.model}-{self.exporter}-opset{self.opset}"
+        suffix = "" if self.batch == 1 else f"-batch{self.batch}"
+        return f"{self.model}-{self.exporter}-opset{self.opset}{suffix}"
 
     def fetch(self) -> Path:
         path = CACHE / f"{self.name}.onnx"
         if not path.exists():
             print(f"exporting {path}", file=sys.stderr)
             script = Path(__file__).with_name("export.sh")
-            subprocess.run(
-                [script, self.model, self.exporter, str(self.opset), path], check=True, stdout=sys.stderr
-            )
+            options = [self.model, self.exporter, str(self.opset), str(path), f"--batch={self.batch}"]
+            subprocess.run([script, *options], check=True, stdout=sys.stderr)
         return path
 
     def example_inputs(self) -> Arrays:
@@ -59,16 +60,17 @@ def published_minilm() -> Path:
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
-def sample_inputs(model: str, mask: str = "full") -> Arrays:
+def sample_inputs(model: str, mask: str = "full", batch: int = 1) -> Arrays:
     random = np.random.default_rng(0)
     if model in IMAGE_MODELS:
-        return {"pixel_values": random.standard_normal(IMAGE_SHAPE, dtype=np.float32)}
-    attention_mask = np.zeros(TOKENS_SHAPE, dtype=np.int64)
+        return {"pixel_values": random.standard_normal((batch, *IMAGE_SHAPE[1:]), dtype=np.float32)}
+    shape = (batch, *TOKENS_SHAPE[1:])
+    attention_mask = np.zeros(shape, dtype=np.int64)
     attention_mask[:, MASKS[mask]] = 1
     inputs: Arrays = {
-        "input_ids": random.integers(COMMON_VOCABULARY, size=TOKENS_SHAPE, dtype=np.int64),
+        "input_ids": random.integers(COMMON_VOCABULARY, size=shape, dtype=np.int64),
         "attention_mask": attention_mask,
     }
     if model != "gpt2":
-        inputs["token_type_ids"] = random.integers(2, size=TOKENS_SHAPE, dtype=np.int64)
+        inputs["token_type_ids"] = random.integers(2, size=shape, dtype=np.int64)
     return inputs

@@ -2,6 +2,8 @@
 # Builds Heddle, exports any model that is not cached, and prints one table.
 #
 #   benchmarks/run.sh [latency]      speed against ONNX Runtime and the machine's peak
+#   benchmarks/run.sh peers          speed against ONNX Runtime, OpenVINO, PyTorch and TVM, at batch 1 and 8
+#   benchmarks/run.sh peer_kernels   matmul, convolution, softmax and layer norm against oneDNN and Halide
 #   benchmarks/run.sh compile_cost   time and peak memory to compile
 #   benchmarks/run.sh scale          the same, for graphs of 2,000 and 20,000 nodes
 #   benchmarks/run.sh accuracy       error against ONNX Runtime, for every exporter, opset and mask
@@ -29,5 +31,14 @@ build heddle heddle-run heddle_python multiply-add-peak
 if [[ $table == training* ]]; then
   ensure_venv "$cache/export-venv" benchmarks/requirements.txt
   PATH="$cache/export-venv/bin:$PATH"
+fi
+# A peer that will not install is reported in its table.
+if [[ $table == peers ]]; then
+  ensure_venv "$cache/export-venv" benchmarks/requirements.txt || true
+  ensure_venv "$cache/peers-venv" benchmarks/requirements-peers.txt || true
+elif [[ $table == peer_kernels ]]; then
+  ninja -C build heddle-halide >&2 || true
+  [ -d "$cache/onednn/lib" ] ||
+    micromamba create --quiet --yes --prefix "$cache/onednn" --channel conda-forge 'onednn=3.13.4=omp*' >&2 || true
 fi
 exec python "benchmarks/$table.py" "$@"

@@ -5,11 +5,14 @@ function(heddle_enable_warnings target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
-# heddle_library(<folder> [GENERATED <files>] [USES <folders>] [LINKS <private dependencies>]) builds every source
-# file under the folder.
+# heddle_library(<folder> [EXCEPT <regex>] [GENERATED <files>] [USES <folders>] [LINKS <private dependencies>])
+# builds every source file under the folder.
 function(heddle_library folder)
-  cmake_parse_arguments(ARG "" "" "GENERATED;USES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "" "EXCEPT" "GENERATED;USES;LINKS" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  if(ARG_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "${ARG_EXCEPT}")
+  endif()
   list(TRANSFORM ARG_USES PREPEND heddle_)
   add_library(heddle_${folder} STATIC ${sources} ${ARG_GENERATED})
   target_include_directories(heddle_${folder} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

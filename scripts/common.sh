@@ -26,7 +26,7 @@ ensure_venv() {
   cmp -s "$2" "$1/requirements.txt" && return
   echo "Installing $2 into $1" >&2
   [ -x "$1/bin/pip" ] || /usr/bin/python3 -m venv "$1"
-  "$1/bin/pip" install --quiet --requirement "$2" >&2
+  "$1/bin/pip" install --quiet --requirement "$2" >&2 || return
   cp "$2" "$1/requirements.txt"
 }
 

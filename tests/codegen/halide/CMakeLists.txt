@@ -1,0 +1,1 @@
+heddle_test(halide LINKS heddle_topi)
