@@ -9,6 +9,7 @@
 #   benchmarks/run.sh accuracy       error against ONNX Runtime, for every exporter, opset and mask
 #   benchmarks/run.sh gpu            compile time for GPU targets, and error in the emulator
 #   benchmarks/run.sh triton_check   Triton's matmul and attention in the emulator, against float64
+#   benchmarks/run.sh triton_table   counters of the default matmul and attention kernels, beside Triton's
 #   benchmarks/run.sh architectures  error and speed against ONNX Runtime on twelve more architectures
 #   benchmarks/run.sh operators      speed of the operators that sort, scan or scatter
 #   benchmarks/run.sh memory         arenas against their lower bounds; with --limit, what a limit costs

@@ -32,7 +32,7 @@ def main() -> int:
     print("|---|---|---|---|---|---|---|---|")
     failures = 0
     for one, outcome in zip(launches, run_in_emulator(launches), strict=True):
-        error = error_of(one, one.output)
+        error = error_of(one)
         is_right = error <= tolerance_of(one) and outcome.counters.matrix_instructions > 0
         failures += not is_right
         instructions = ", ".join(sorted(set(re.findall(r"mma\.sync\S+|v_mfma\S+", outcome.assembly))))

@@ -1,5 +1,6 @@
 """Has Triton compile the kernels of triton_kernels.py, and runs them in the emulator."""
 
+import functools
 import json
 import re
 import struct
@@ -81,6 +82,7 @@ def run_in_emulator(launches: Sequence[Launch]) -> list[Outcome]:
     return outcomes
 
 
+@functools.cache
 def random_arrays(dtype: str, *shapes: tuple[int, ...]) -> list[NDArray[Any]]:
     random = np.random.default_rng(0)
     if dtype == "int8":
@@ -124,15 +126,18 @@ def attention(
     return Launch("attention", architecture, inputs, np.zeros_like(inputs[0]), blocks, constants, options)
 
 
-def error_of(one: Launch, output: NDArray[Any]) -> float:
-    """The worst difference from float64, relative to the largest result."""
-    a, b, *values = (array.astype(np.float64) for array in one.inputs)
+def error_of(one: Launch, box: Sequence[slice] = ()) -> float:
+    """The worst difference from float64 in a box of the output, relative to the largest result there."""
+    *batch, rows, columns = box or [slice(None)] * one.output.ndim
+    a, b, *values = (array[tuple(batch)] for array in one.inputs)
+    a = a[..., rows, :].astype(np.float64)
     if one.kernel == "matmul":
-        expected = a @ b
+        expected = a @ b[:, columns].astype(np.float64)
     else:
-        weights = np.exp(a @ b.swapaxes(-1, -2) / np.sqrt(a.shape[-1]))
-        expected = weights / weights.sum(-1, keepdims=True) @ values[0]
-    return float(np.abs(output.astype(np.float64) - expected).max() / np.abs(expected).max())
+        weights = np.exp(a @ b.astype(np.float64).swapaxes(-1, -2) / np.sqrt(a.shape[-1]))
+        expected = weights / weights.sum(-1, keepdims=True) @ values[0][..., columns].astype(np.float64)
+    actual = one.output[(*batch, rows, columns)].astype(np.float64)
+    return float(np.abs(actual - expected).max() / np.abs(expected).max())
 
 
 def tolerance_of(one: Launch) -> float:

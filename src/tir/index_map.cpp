@@ -172,6 +172,11 @@ std::optional<Inverse> invert(std::span<const Axis> axes, const Indices& indices
   const std::vector<Axis> stand_ins = make_axes("p", shape);
   std::vector<Digit> digits;
   Substitution keys;  // What each coordinate is xored with.
+  const auto is_held_elsewhere = [&](const Expr& part, size_t position) {
+    return std::ranges::any_of(vars, [&](const Var& var) {
+      return uses(part, var) && index_of(indices, var).value_or(position) != position;
+    });
+  };
   for (size_t i = 0; i < indices.size(); ++i) {
     Expr index = known.simplify(indices[i]);
     if (!is_index(index)) return std::nullopt;
@@ -179,8 +184,9 @@ std::optional<Inverse> invert(std::span<const Axis> axes, const Indices& indices
       const auto extent = static_cast<uint64_t>(shape[i].as_int().value_or(0));
       if (!std::has_single_bit(extent) || !known.can_prove(Expr(0) <= index && index < shape[i]))
         return std::nullopt;
-      keys[stand_ins[i].var] = index->operands[1];
-      index = Expr(index->operands[0]);
+      const size_t key = is_held_elsewhere(index->operands[0], i) ? 0 : 1;
+      keys[stand_ins[i].var] = index->operands[key];
+      index = Expr(index->operands[1 - key]);
     }
     if (!shape[i].as_int() && recover_dense_digits(index, stand_ins[i], axes, known, digits)) continue;
     if (!known.can_prove(Expr(0) <= index && index < shape[i])) return std::nullopt;

@@ -233,6 +233,7 @@ TEST(Swizzle, IsALayoutOnlyIfItsKeyIsKnown) {
   Schedule s(Product{.depth = 8}.definition());
   for (const char* text : {"(i, j) -> (i, bit_xor(j, j // 2))", "(i, j) -> (bit_xor(i, j), bit_xor(j, i))"})
     EXPECT_THAT([&] { s.transform_layout("x", parse_index_map(text, {})); }, FailsWith("a place of its own"));
+  s.transform_layout("x", parse_index_map("(i, j) -> (i, bit_xor(i % 4, j))", {}));
 }
 
 }  // namespace
