@@ -95,6 +95,8 @@ def test_an_encoder_halves_its_weights_and_gains_no_kernel(target, precision):
     module = heddle.compile(model, target=target, dims={"seq": (1, 24)}, precision=precision)
     assert len(module.report()["kernels"]) <= len(exact.report()["kernels"])
     assert weight_bytes(module) < 0.55 * weight_bytes(exact)
+    if target != "cpu":
+        assert re.search(r"%h: b?f16", module.source("relay")), "a skip connection does not need float32"
     # Where every key is masked, a mask of minus infinity would give NaN.
     for keep in (np.arange(21) < 15, np.zeros(7)):
         inputs = {"ids": 9 * np.arange(len(keep))[None], "keep": np.float32(keep)[None]}

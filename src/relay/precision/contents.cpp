@@ -103,11 +103,18 @@ class Inference {
     return expr->op == Op::sub && expr->operands[1]->reads_data;
   }
 
+  /// What data picks from a table is data.
+  Contents of_load(const Dataflow::Stage& stage, const Expr& load) const {
+    Contents contents = contents_[flow_.tensor_of(stage, load)];
+    if (contents.kind == Kind::constant && loads_in(load).size() > 1) contents.kind = Kind::data;
+    return contents;
+  }
+
   Contents of_expr(const Dataflow::Stage& stage, const Expr& expr,
                    const std::unordered_map<Expr, Contents>& known) const {
     if (!is_float(expr->dtype)) return {};
     if (expr->op == Op::constant) return {Kind::constant, scale_of(expr->value.real, dtype_)};
-    if (expr->op == Op::load) return contents_[flow_.tensor_of(stage, expr)];
+    if (expr->op == Op::load) return of_load(stage, expr);
     if (expr->operands.empty()) return {};
     const Contents a = known.at(expr->operands.front());
     const Contents b = known.at(expr->operands.back());
