@@ -16,5 +16,6 @@ void bind_kernel(nanobind::module_& module);
 void bind_memory(nanobind::module_& module);
 void bind_sharding(nanobind::module_& module);
 void bind_training(nanobind::module_& module);
+void bind_tuning(nanobind::module_& module);
 
 }  // namespace heddle

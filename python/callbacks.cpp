@@ -45,12 +45,17 @@ void Callback::throw_if_heddle_error(const nb::python_error& error) {
   throw Error(std::string(message.c_str(), message.size()));
 }
 
-SignalWatcher::SignalWatcher()
-    : watcher_({.should_stop = [this] {
-        run_handlers();
-        if (raised_) std::rethrow_exception(raised_);
-        return false;
-      }}) {}
+void warn_in_python(const std::string& warning) {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_WarnFormat(PyExc_RuntimeWarning, 2, "%s", warning.c_str()) != 0) throw nb::python_error();
+}
+
+SignalWatcher::SignalWatcher(bool show_progress)
+    : watcher_({.show_progress = show_progress, .should_stop = [this] {
+                  run_handlers();
+                  if (raised_) std::rethrow_exception(raised_);
+                  return false;
+                }}) {}
 
 void SignalWatcher::run_handlers() {
   if (raised_ || std::chrono::steady_clock::now() < next_look_) return;

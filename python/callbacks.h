@@ -5,6 +5,7 @@
 #include <chrono>
 #include <exception>
 #include <memory>
+#include <string>
 
 #include "heddle/progress.h"
 
@@ -35,11 +36,14 @@ class Callback {
   std::shared_ptr<const nanobind::object> callable_;
 };
 
+/// Issues a `RuntimeWarning` for the line that called Heddle. If a filter makes that an exception, it throws.
+void warn_in_python(const std::string& warning);
+
 /// Lets Python's signal handlers run during a long task. If one raises, as Ctrl-C's does, the task stops and
 /// the call raises the same.
 class SignalWatcher {
  public:
-  SignalWatcher();
+  explicit SignalWatcher(bool show_progress = true);
 
  private:
   void run_handlers();

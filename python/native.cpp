@@ -136,7 +136,7 @@ void bind_compiler(nb::module_& module) {
       .def_rw("groups", &ShardingOptions::groups);
 
   nb::class_<CompileOptions>(module, "CompileOptions")
-      .def(nb::init<>())
+      .def("__init__", [](CompileOptions* self) { new (self) CompileOptions{.on_warning = warn_in_python}; })
       .def_rw("target", &CompileOptions::target)
       .def_rw("targets", &CompileOptions::targets)
       .def_rw("shapes", &CompileOptions::shapes)
@@ -147,6 +147,8 @@ void bind_compiler(nb::module_& module) {
       .def_rw("memory_limit", &CompileOptions::memory_limit)
       .def_rw("prefetch", &CompileOptions::prefetch)
       .def_rw("sharding", &CompileOptions::sharding)
+      .def_rw("tuning_db", &CompileOptions::tuning_db)
+      .def_rw("require_tuned", &CompileOptions::require_tuned)
       .def_rw("cache", &CompileOptions::cache)
       .def_rw("outputs", &CompileOptions::outputs)
       .def_rw("optimize", &CompileOptions::optimize)
@@ -193,5 +195,6 @@ NB_MODULE(_native, module) {
   heddle::bind_memory(module);
   heddle::bind_sharding(module);
   heddle::bind_training(module);
+  heddle::bind_tuning(module);
   module.def("run_command", &heddle::run_command, heddle::WithoutGil());
 }

@@ -16,6 +16,7 @@ from heddle._native import Error
 from heddle._runtime import Context, DeviceInfo, Module, ValueInfo, devices, load
 from heddle._sharding import propagate_shardings
 from heddle._training import SGD, Adam, for_inference, train
+from heddle._tuning import import_tuning, tune
 
 __all__ = [
     "SGD",
@@ -33,12 +34,14 @@ __all__ = [
     "emulator",
     "for_inference",
     "from_onnx",
+    "import_tuning",
     "jvp",
     "kernel",
     "load",
     "plan_memory",
     "propagate_shardings",
     "train",
+    "tune",
     "vjp",
 ]
 __version__: str = _native.version

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Protocol, runtime_checkable
+from types import SimpleNamespace
+from typing import Any, Protocol, runtime_checkable
 
 from heddle import _native
 from heddle._arguments import Path, as_integer, as_list, as_named, as_path, as_text, wrong_type
@@ -92,6 +93,41 @@ def sharding_options(
     return options
 
 
+def native_options(arguments: Mapping[str, Any]) -> _native.CompileOptions:
+    """From all the arguments of `compile`, by name."""
+    given = SimpleNamespace(**arguments)
+    options = _native.CompileOptions()
+    targets = _targets(given.target)
+    options.target = targets[0]
+    options.targets = targets if len(targets) > 1 else []
+    options.shapes = {name: _shape(name, shape) for name, shape in as_named("shapes", given.shapes).items()}
+    options.dims = {name: _range(name, size) for name, size in as_named("dims", given.dims).items()}
+    options.state = {
+        name: as_text(f'the state of "{name}"', fed) for name, fed in as_named("state", given.state).items()
+    }
+    options.sharding = sharding_options(given.mesh, given.shardings, given.groups)
+    if isinstance(given.memory_limit, str):
+        options.memory_limit = _native.parse_bytes(given.memory_limit)
+    elif given.memory_limit is not None:
+        options.memory_limit = as_integer("memory_limit", given.memory_limit)
+    if given.precision is not None:
+        options.set_precision(as_text("precision", given.precision))
+    options.optimize = bool(given.optimize)
+    options.prefetch = bool(given.prefetch)
+    options.cache = bool(given.cache)
+    if given.outputs is not None:
+        names = as_list("outputs", given.outputs)
+        options.outputs = [as_text("each name in outputs", name) for name in names]
+        if not options.outputs:
+            raise Error("outputs is empty; name at least one value, or leave it out")
+    if given.dump_dir is not None:
+        options.dump_dir = as_path("dump_dir", given.dump_dir)
+    if given.tuning_db is not None:
+        options.tuning_db = as_path("tuning_db", given.tuning_db)
+    options.require_tuned = bool(given.require_tuned)
+    return options
+
+
 def compile(
     model: Path | ModelProto | Graph,
     target: str | Sequence[str] = "cpu",
@@ -102,6 +138,8 @@ def compile(
     outputs: Sequence[str] | None = None,
     optimize: bool = True,
     precision: str | None = None,
+    tuning_db: Path | None = None,
+    require_tuned: bool = False,
     memory_limit: int | str | None = None,
     prefetch: bool = True,
     mesh: Mapping[str, int] | None = None,
@@ -122,6 +160,8 @@ def compile(
         outputs: Any named values to return instead of the model's outputs.
         optimize: False gives each node its own kernel, with plain loops.
         precision: "f16", "bf16" or "tf32" rounds the factors of a float32 model's matrix products.
+        tuning_db: A database that `tune` filled. Each kernel that has a record in it takes that schedule.
+        require_tuned: Makes it an error if a kernel has no usable record.
         memory_limit: Bytes, or text such as "128MiB". Weights that do not fit in it are streamed.
         prefetch: False reads each streamed weight just before its kernel.
         mesh: The sizes of named axes of devices, major first.
@@ -130,32 +170,7 @@ def compile(
         dump_dir: A folder that receives the program as text after each step.
         cache: False neither reads nor fills the compile cache.
     """
-    options = _native.CompileOptions()
-    targets = _targets(target)
-    options.target = targets[0]
-    options.targets = targets if len(targets) > 1 else []
-    options.shapes = {name: _shape(name, shape) for name, shape in as_named("shapes", shapes).items()}
-    options.dims = {name: _range(name, size) for name, size in as_named("dims", dims).items()}
-    options.state = {
-        name: as_text(f'the state of "{name}"', fed) for name, fed in as_named("state", state).items()
-    }
-    options.sharding = sharding_options(mesh, shardings, groups)
-    if isinstance(memory_limit, str):
-        options.memory_limit = _native.parse_bytes(memory_limit)
-    elif memory_limit is not None:
-        options.memory_limit = as_integer("memory_limit", memory_limit)
-    if precision is not None:
-        options.set_precision(as_text("precision", precision))
-    options.optimize = bool(optimize)
-    options.prefetch = bool(prefetch)
-    options.cache = bool(cache)
-    if outputs is not None:
-        options.outputs = [as_text("each name in outputs", name) for name in as_list("outputs", outputs)]
-        if not options.outputs:
-            raise Error("outputs is empty; name at least one value, or leave it out")
-    if dump_dir is not None:
-        options.dump_dir = as_path("dump_dir", dump_dir)
-
+    options = native_options(locals())
     if isinstance(model, str | os.PathLike):
         # With no graph held here, each weight is freed as soon as it is packed.
         return Module(_native.compile_file(as_path("model", model), options))

@@ -73,8 +73,16 @@ relay::Graph import_to_tune(const driver::Source& source, const CompileOptions& 
   return open.graph_for(inputs);
 }
 
+bool may_loop_for_ever(const relay::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const relay::Node& node) {
+    const auto* loop = node.as<relay::Loop>();
+    return (loop != nullptr && loop->is_conditional) || std::ranges::any_of(node.regions, may_loop_for_ever);
+  });
+}
+
 /// Those that are not given are made up, at their typical sizes. Integers may be indices, so they are small.
 std::vector<Arrays> sample_inputs(const relay::Graph& graph, const Arrays& given) {
+  if (given.empty() && !graph.inputs.empty() && may_loop_for_ever(graph)) return {};
   tir::Substitution sizes;
   for (const auto& [name, array] : given) {
     const auto input =

@@ -84,7 +84,15 @@ class CpuMachine final : public Machine {
     start_ = Clock::now();
     CpuTransfers transfers(executable, start_);
     transfers_ = &transfers;
-    pool_.with_helpers(work);
+    if (is_performing_) return work();
+    is_performing_ = true;
+    try {
+      pool_.with_helpers(work);
+    } catch (...) {
+      is_performing_ = false;
+      throw;
+    }
+    is_performing_ = false;
   }
 
   void* weight(int64_t index) const override { return weights_[index]; }
@@ -113,6 +121,7 @@ class CpuMachine final : public Machine {
   std::vector<std::byte> received_;
 
   // Of the run under way.
+  bool is_performing_ = false;
   const Program* program_ = nullptr;
   std::span<const Kernel> kernels_;
   std::span<void* const> weights_;

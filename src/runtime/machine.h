@@ -34,6 +34,7 @@ class Machine {
   /// Loads the code and that rank's weights, if need be, and calls `work`, which alone may call the functions
   /// below. Nothing is left queued when this returns or throws, unless `work` hands it over. `times`, if
   /// given, gains an entry for each call of `launch`.
+  /// On the CPU, `work` may instead perform other programs, with the threads kept awake.
   virtual void perform(const Executable& executable, int64_t rank, const std::function<void()>& work,
                        std::vector<KernelTime>* times) = 0;
   virtual void* weight(int64_t index) const = 0;

@@ -46,11 +46,8 @@ void Session::write_bundle() {
   while (Kernel* kernel = next_kernel(seconds_left())) {
     check_in(kernel->name);
     const Clock::time_point start = Clock::now();
-    std::vector<Candidate> candidates = propose(*kernel);
+    const std::vector<Candidate> candidates = propose(*kernel);
     const bool is_first = kernel->built.empty();
-    if (is_first && !kernel->champion.empty() &&
-        !contains(map_to_vector(candidates, &Candidate::choices), kernel->champion))
-      candidates.push_back(kernel->search.make(kernel->champion).value());
     build(*kernel, candidates);
     if (is_first) send(*kernel, kernel->search.baseline());
     for (const Candidate& candidate : candidates) send(*kernel, candidate);
@@ -62,8 +59,9 @@ void Session::write_bundle() {
   Bundle bundle{.id = fmt::format("{:08x}{:08x}", random_(), random_()),
                 .target = settings_.target.name,
                 .database_target = target_};
-  for (const Kernel& kernel : kernels_) {
-    if (sent[&kernel].size() < 2) continue;
+  for (Kernel& kernel : kernels_) {
+    kernel.candidates = std::max<int64_t>(std::ssize(sent[&kernel]) - 1, 0);
+    if (kernel.candidates == 0) continue;
     bundle.kernels.push_back({kernel.key, kernel.name, kernel.launches,
                               workload_of(kernel.search.task(), cold_bytes_), std::move(sent[&kernel])});
   }

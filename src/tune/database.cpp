@@ -153,9 +153,13 @@ void Database::check_header(const fs::path& path) const {
     fail("\"{}\" is damaged, or is not a tuning database: it does not start as a SQLite file does", name_);
   if (number_at(68) != application_id)
     fail("\"{}\" is not a tuning database: it is another program's SQLite file", name_);
-  if (number_at(60) != format_version) {
-    fail("the tuning database \"{}\" is in format version {}, but this Heddle reads version {}", name_,
-         number_at(60), format_version);
+  const uint32_t version = number_at(60);
+  if (version == 0) fail("the tuning database \"{}\" is damaged: it has no format version", name_);
+  if (version > format_version) {
+    fail(
+        "the tuning database \"{}\" is in format version {}, which is newer than this Heddle's {}; upgrade "
+        "Heddle, or give another file",
+        name_, version, format_version);
   }
 }
 

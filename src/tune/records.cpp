@@ -21,13 +21,13 @@ std::string printable(const std::string& text) {
   return shown;
 }
 
+}  // namespace
+
 std::string list_some(const std::vector<std::string>& names) {
   constexpr size_t most = 3;
   const std::string some = join(std::span(names).first(std::min(most, names.size())));
   return names.size() > most ? fmt::format("{} and {} more", some, names.size() - most) : some;
 }
-
-}  // namespace
 
 std::optional<Schedule> follow(const Record& record, const Task& task) {
   std::optional<Schedule> followed;

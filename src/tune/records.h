@@ -20,6 +20,9 @@ using Scheduler = std::function<std::pair<Schedule, std::string>(const Task&)>;
 /// other steps of them. So a record can pick only among the schedules that the rule itself would make.
 std::optional<Schedule> follow(const Record& record, const Task& task);
 
+/// For a message: "a, b, c and 5 more".
+std::string list_some(const std::vector<std::string>& names);
+
 /// A database's records, as one compilation uses them.
 class Records {
  public:

@@ -109,6 +109,7 @@ Choices Search::vary(const std::vector<Choices>& parents, std::mt19937& random) 
 std::vector<Candidate> Search::propose(size_t count, CostModel& model, const std::vector<Choices>& hints,
                                        std::mt19937& random) {
   if (is_exhausted_) return {};
+  std::erase_if(pool_, [&](const Candidate& each) { return results_.contains(each.choices); });
   std::vector<Choices> parents = leaders();
   parents.resize(std::min(parents.size(), most_parents));
   parents.emplace_back();

@@ -25,6 +25,9 @@ constexpr double error_of_an_estimate = 0.015;
 /// Roughly, with all its checks on.
 constexpr double emulated_flops_per_second = 1.5e8;
 
+/// What a candidate of an earlier session counts for, so that short sessions reach the small kernels too.
+constexpr double seconds_per_earlier_candidate = 0.1;
+
 double flops_of(const Kernel& kernel) {
   return static_cast<double>(topi::count_flops(kernel.search.task().start.func()));
 }
@@ -36,14 +39,15 @@ std::string describe_duration(double seconds) {
 
 }  // namespace
 
-Session::Session(Settings settings)
+Session::Session(Settings settings, Warn warn)
     : settings_(std::move(settings)),
+      warn_(std::move(warn)),
       target_(key_of(settings_.target)),
       database_(settings_.database, Database::Access::write),
       workshop_(settings_.target, settings_.compile,
                 settings_.bundle.empty() ? std::filesystem::path(scratch_.path_of("")) : settings_.bundle,
                 is_estimating()) {
-  if (const auto& advice = BoostedTrees::absence()) warn(*advice);
+  if (const auto& advice = BoostedTrees::absence()) warn_(*advice);
 }
 
 Kernel& Session::add(const Task& task, const std::string& key) {
@@ -70,7 +74,7 @@ void Session::resume() {
       kernel.is_finished = record.origin > origin();  // An estimate does not overrule a measurement.
     }
   }
-  if (!stale.empty()) warn(fmt::format("skipped and replaced the stale records of {}", join(stale)));
+  if (!stale.empty()) warn(fmt::format("skipped and replaced the stale records of {}", list_some(stale)));
 
   // A runner's threads are not known, so whatever was measured on this target will do.
   const auto is_comparable = [&](const Trial& trial) {
@@ -86,8 +90,27 @@ void Session::resume() {
     if (by_key_.contains(trial.kernel) && trial.baseline == baselines.at(trial.kernel))
       by_key_.at(trial.kernel)->search.observe(trial.choices, trial.timing);
   }
-  for (const Kernel& kernel : kernels_) resumed_ += static_cast<int64_t>(kernel.search.tried());
+  for (Kernel& kernel : kernels_) {
+    resumed_ += static_cast<int64_t>(kernel.search.tried());
+    kernel.seconds_spent = seconds_per_earlier_candidate * static_cast<double>(kernel.search.tried());
+  }
   if (resumed_ > 0) report_milestone(fmt::format("resuming after {} candidates", resumed_));
+}
+
+void Session::skip_what_emulates_too_slowly() {
+  std::vector<std::string> skipped;
+  double longest = 0;
+  for (Kernel& kernel : kernels_) {
+    // The default and a first batch must fit.
+    const double seconds = 3 * flops_of(kernel) / emulated_flops_per_second;
+    if (kernel.is_finished || seconds <= settings_.budget_seconds) continue;
+    kernel.is_finished = true;
+    skipped.push_back(kernel.name);
+    longest = std::max(longest, seconds);
+  }
+  if (skipped.empty()) return;
+  warn(fmt::format("the budget is too short to emulate {}; give more than {}, or tune on a card",
+                   list_some(skipped), describe_duration(longest)));
 }
 
 void Session::search(double seconds_to_spare) {
@@ -99,10 +122,8 @@ void Session::search(double seconds_to_spare) {
     if (!is_profiled) kernel.cost = launches * kernel.search.default_demands().cycles;
     cold_bytes_ += kernel.launches * weight_bytes_read(kernel.search.task());
     kernel.is_finished |= kernel.launches == 0 || kernel.search.is_exhausted();
-    // A default, a candidate and the checks of both must fit.
-    if (is_estimating() && 3 * flops_of(kernel) / emulated_flops_per_second > settings_.budget_seconds)
-      kernel.is_finished = true;
   }
+  if (is_estimating()) skip_what_emulates_too_slowly();
   if (!settings_.bundle.empty()) return write_bundle();
 
   std::string stage;
@@ -152,7 +173,16 @@ std::vector<Candidate> Session::propose(Kernel& kernel) {
   // Enough to keep the compiler's threads busy, with the default among the first. The emulator has one
   // thread.
   const size_t batch = is_estimating() ? 2 : std::clamp(2 * runtime::available_cpus(), 4, 8);
-  return kernel.search.propose(batch - (kernel.built.empty() ? 1 : 0), model_, hints, random_);
+  if (!kernel.built.empty()) return kernel.search.propose(batch, model_, hints, random_);
+  std::vector<Candidate> first = kernel.search.propose(batch - 1, model_, hints, random_);
+
+  // A record must run beside those that may replace it. In a session, a champion does so when challenged.
+  const bool is_due = kernel.stored && kernel.stored->origin > Origin::untuned &&
+                      !kernel.stored->choices.empty() &&
+                      (kernel.champion.empty() || !settings_.bundle.empty());
+  if (is_due && !contains(map_to_vector(first, &Candidate::choices), kernel.stored->choices))
+    first.push_back(kernel.search.make(kernel.stored->choices).value());
+  return first;
 }
 
 void Session::step(Kernel& kernel) {
@@ -166,6 +196,8 @@ void Session::step(Kernel& kernel) {
         std::ranges::count_if(timings, [](const Timing& each) { return each.outcome != Outcome::ok; });
     kernel.seconds_per_step = kernel.failures == 0 ? seconds_since(start) : kernel.seconds_per_step;
     challenge(kernel);
+    if (!candidates.empty() && (!kernel.stored || kernel.stored->origin < origin()))
+      store({record_of(kernel, origin())});
     kernel.is_finished = kernel.search.is_exhausted();
   } catch (const runtime::trials::NoBaseline& error) {
     warn(fmt::format("cannot tune {}, whose default schedule does not run on made-up data: {}", kernel.name,
@@ -252,6 +284,7 @@ void Session::note(Kernel& kernel, const std::vector<Candidate>& candidates,
     trials.push_back({kernel.key, target_, settings_.venue.conditions(), baseline, candidates[i].choices,
                       candidates[i].features, timings[i]});
     kernel.search.observe(candidates[i].choices, timings[i]);
+    if (timings[i].outcome != Outcome::ok && candidates[i].choices == kernel.inherited) kernel.inherited = {};
     model_.learn(trials.back());
   }
   database_.add(trials);
@@ -309,6 +342,7 @@ TuningReport Session::finish() {
   double total = 0;
   for (Kernel& kernel : kernels_) {
     total += kernel.cost;
+    if (!settings_.bundle.empty() && kernel.candidates > 0) continue;
     const Origin earned = kernel.search.tried() > 0 && settings_.bundle.empty() ? origin() : Origin::untuned;
     if (!kernel.stored || kernel.stored->origin < earned) records.push_back(record_of(kernel, earned));
   }
@@ -323,22 +357,21 @@ TuningReport Session::finish() {
     if (kernel.launches == 0) continue;
     report.kernels.push_back({kernel.name, kernel.nodes, kernel.launches, total > 0 ? kernel.cost / total : 0,
                               kernel.candidates, kernel.failures, 1 / kernel.ratio,
-                              name_of(kernel.stored->origin), kernel.champion});
+                              name_of(kernel.stored ? kernel.stored->origin : Origin::untuned),
+                              kernel.champion});
   }
   std::ranges::stable_sort(report.kernels, std::greater(), &TunedKernel::share);
   return report;
 }
 
-TuningReport tune_kernel(const Task& task, Settings settings,
-                         const std::function<void(const std::string&)>& warn) {
-  Session session(std::move(settings));
+TuningReport tune_kernel(const Task& task, Settings settings, const Warn& warn) {
+  Session session(std::move(settings), warn);
   TuningReport report;
   run_task("tuning", [&] {
     session.add(task, key_of(task));
     session.search(0);
     report = session.finish();
   });
-  std::ranges::for_each(session.warnings(), warn);
   return report;
 }
 

@@ -20,6 +20,8 @@ inline double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+using Warn = std::function<void(const std::string&)>;
+
 struct Settings {
   Target target;
   Compiler compile;
@@ -37,8 +39,8 @@ struct Kernel {
   std::string name;
   std::vector<std::string> nodes;
   int64_t launches = 1;
-  double cost =
-      0;  ///< Of all its launches with the default schedule: in seconds, or else in the same proportion.
+  /// Of all its launches with the default schedule: in seconds, or else in the same proportion.
+  double cost = 0;
 
   std::optional<Record> stored;  ///< What the database held when this session last looked.
   Choices inherited;             ///< Those of the record that it had at first.
@@ -57,7 +59,7 @@ struct Kernel {
 /// Shares a budget of time among kernels, and keeps what it finds in the database as it goes.
 class Session {
  public:
-  explicit Session(Settings settings);
+  Session(Settings settings, Warn warn);
 
   /// One with the same key as an earlier one is that one.
   Kernel& add(const Task& task, const std::string& key);
@@ -69,18 +71,18 @@ class Session {
   void note(Kernel& kernel, const std::vector<Candidate>& candidates, const std::vector<Timing>& timings);
   /// Makes those the choices in the kernel's record.
   void crown(Kernel& kernel, const Choices& choices, double ratio);
-  /// Gives a record to each kernel that has none.
+  /// Gives a record to each kernel that has none, unless it waits for a runner.
   TuningReport finish();
 
   const Settings& settings() const { return settings_; }
   double seconds_left() const { return settings_.budget_seconds - seconds_since(settings_.start); }
   /// Shows the progress, and throws if the user has had enough.
   void check_in(std::string_view stage);
-  void warn(std::string warning) { warnings_.push_back(std::move(warning)); }
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  void warn(const std::string& warning) const { warn_(warning); }
 
  private:
   void resume();
+  void skip_what_emulates_too_slowly();
   Kernel* next_kernel(double seconds);
   void step(Kernel& kernel);
   void challenge(Kernel& kernel);
@@ -96,6 +98,7 @@ class Session {
   double speedup() const;
 
   Settings settings_;
+  Warn warn_;
   std::string target_;
   Database database_;
   codegen::ScratchFolder scratch_;
@@ -109,11 +112,9 @@ class Session {
   int64_t cold_bytes_ = 0;
   int64_t resumed_ = 0;
   double seconds_of_last_line_ = 0;
-  std::vector<std::string> warnings_;
 };
 
 /// Tunes one function. Its choices are those of the report's only kernel.
-TuningReport tune_kernel(const Task& task, Settings settings,
-                         const std::function<void(const std::string&)>& warn);
+TuningReport tune_kernel(const Task& task, Settings settings, const Warn& warn);
 
 }  // namespace heddle::tuning

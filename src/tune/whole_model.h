@@ -17,7 +17,6 @@ struct Model {
 
 /// Profiles the model, tunes its kernels one by one, and then lets the whole model decide among the
 /// finalists.
-TuningReport tune_model(const Model& model, Settings settings,
-                        const std::function<void(const std::string&)>& warn);
+TuningReport tune_model(const Model& model, Settings settings, const Warn& warn);
 
 }  // namespace heddle::tuning

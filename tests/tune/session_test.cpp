@@ -2,6 +2,7 @@
 
 #include "driver/tuning.h"
 #include "runtime/program_source.h"
+#include "runtime/trials/cold_weights.h"
 #include "runtime/trials/samples.h"
 #include "support/testing.h"
 #include "tir/parser.h"
@@ -72,6 +73,19 @@ TEST_F(Tuning, LosesOnlyTheCandidatesThatCrashHangOrAreWrong) {
   EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1) << "no worker is left";
 }
 
+TEST_F(Tuning, FindsTheCandidateThatCrashesOnlyWhenTimed) {
+  // Its results are right, but the weights that it is timed with are all positive.
+  const std::string late_crash = R"(
+    for i in 64 { y[i] = a[i] + b[i] }
+    if min(min(min(b[0], b[1]), min(b[2], b[3])), min(min(b[4], b[5]), min(b[6], b[7]))) > 0.0 { y[i64(b[0] * 1e17)] = 0.0 })";
+  Task task = sum_task(64, {2, 3, 4});
+  task.freedoms.constant_inputs = {"y_b"};
+  const Settings faulty = with_faults(settings(), {{3, late_crash}});
+  tune(task, faulty);
+  EXPECT_THAT(which_ran(faulty), ElementsAre(Pair(2, true), Pair(3, false), Pair(4, true)));
+  EXPECT_THAT(read_file(folder / "t.db"), HasSubstr("crashed"));
+}
+
 TEST_F(Tuning, LeavesAKernelWhoseDefaultCrashes) {
   const TunedKernel kernel = tune(sum_task(64, {2}), with_faults(settings(), {{1, crash}})).kernels.at(0);
   EXPECT_EQ(kernel.schedule, "default");
@@ -119,6 +133,23 @@ TEST_F(Tuning, PacksTheWeightsAsEachCandidateWantsThem) {
   };
   tune(task, host);
   EXPECT_THAT(which_ran(host), ElementsAre(Pair(1, true), Pair(16, true), Pair(48, true)));
+}
+
+TEST(ColdWeights, ComeRoundAgainOnlyAfterAllOfTheModels) {
+  constexpr int64_t model_bytes = 1 << 20;
+  const auto machine = runtime::make_cpu_machine(1);
+  runtime::trials::ColdWeights cold(*machine);
+  const Array weight(DType::f32, {1000});
+  cold.reserve({weight}, model_bytes);
+
+  const auto* first = static_cast<const float*>(cold.take(weight));
+  const float* last = first;
+  for (const float* next = nullptr; (next = static_cast<const float*>(cold.take(weight))) != first;
+       last = next) {
+    ASSERT_GE(next, last + weight.size());
+    ASSERT_GT(next[weight.size() - 1], 0) << "pages that were never written would all be one";
+  }
+  EXPECT_NEAR(4 * (last - first), model_bytes, 2 * weight.bytes());
 }
 
 TEST_F(Tuning, TriesNothingTwiceOnResuming) {
@@ -176,6 +207,7 @@ TEST_F(TuningOnACard, GoesThroughARunner) {
   Settings by_post = on_card();
   by_post.bundle = folder / "bundle";
   EXPECT_EQ(tune(task, by_post).kernels.at(0).schedule, "default");
+  EXPECT_THAT(database().records(), IsEmpty());
   // Only the worker has a card, so it stands in for `heddle-run --tune`.
   ASSERT_EQ(std::system((FAKE_CARD_WORKER " --tune " + by_post.bundle.string()).c_str()), 0);
   EXPECT_NEAR(import_results(by_post.bundle, folder / "t.db").speedup, 2, 1e-3);

@@ -96,6 +96,8 @@ class CompileOptions:
     outputs: list[str]
     optimize: bool
     dump_dir: _Path
+    tuning_db: _Path
+    require_tuned: bool
     def set_precision(self, name: str, /) -> None: ...
 
 class Graph:

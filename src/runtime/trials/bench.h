@@ -32,8 +32,8 @@ struct Effort {
   double seconds = 0;
   int64_t fewest_rounds = 1;
 };
-inline constexpr Effort screening{0.025, 3};
-inline constexpr Effort confirming{0.1, 9};
+inline constexpr Effort screening{0.02, 3};
+inline constexpr Effort confirming{0.06, 9};
 
 /// Checks and times the entries of one kernel after another. A crash or a hang costs one entry: the worker is
 /// replaced, and the rest go on.
@@ -47,14 +47,18 @@ class Bench {
   /// Checks the entries, and times those that are right in turns with the default. One that is far behind
   /// gets fewer turns.
   std::vector<Timing> race(const std::vector<Entry>& entries, const Effort& effort);
-  double default_seconds() const { return default_reply_.seconds; }
+  double default_seconds() const { return default_seconds_; }
 
  private:
   /// Starts and prepares a worker, if there is none.
   Reply ask(const Request& request);
   Reply send(const Request& request, double limit_seconds);
   void prepare_worker();
-  Request time_request(const Entry& entry) const;
+  Request time_request(std::vector<Entry> entries, int64_t rounds) const;
+  /// Adds rounds to the times of the entries that are `running`, and of the default, which is last in
+  /// `seconds`.
+  void time(const std::vector<Entry>& entries, std::vector<size_t>& running, int64_t rounds,
+            std::vector<std::vector<double>>& seconds, std::vector<Timing>& timings);
 
   Venue venue_;
   std::filesystem::path folder_;
@@ -62,6 +66,7 @@ class Bench {
   std::optional<Worker> worker_;
   Request preparation_;
   Reply default_reply_;
+  double default_seconds_ = 0;
   double limit_seconds_ = 0;
   std::map<std::string, Reply> checked_;  ///< By module file.
 };

@@ -27,7 +27,7 @@ static void from_json(const Json& json, Outcome& outcome) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, is_constant, sizes, largest_integer, cold_bytes, tolerance)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, kernel, packers)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, entry, workload, device, threads, warm_ups, runs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, entries, workload, device, threads, rounds, warm_ups, runs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, outcome, problem, seconds, counters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, outcome, ratio, error, rounds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bundle::Candidate, entry, choices, features, trace, timing)

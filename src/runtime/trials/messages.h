@@ -31,14 +31,16 @@ struct Entry {
 };
 
 struct Request {
-  /// `prepare` makes data, and takes the entry's results as the right ones for each `check` that follows.
+  /// `prepare` makes data, and takes its entry's results as the right ones for each `check` that follows.
   enum class Kind : uint8_t { prepare, check, time };
 
   Kind kind = Kind::prepare;
-  Entry entry;
+  std::vector<Entry> entries;  ///< Only `time` takes more than one.
   Workload workload;
   std::string device;  ///< Resolved.
   int threads = 1;
+  // In each round, every entry has a turn of some runs.
+  int64_t rounds = 1;
   int64_t warm_ups = 0;
   int64_t runs = 1;
 };
@@ -49,8 +51,8 @@ std::string_view name_of(Outcome outcome);
 struct Reply {
   Outcome outcome = Outcome::ok;
   std::string problem;
-  double seconds = 0;                    ///< Of one run.
-  std::vector<KernelCounters> counters;  ///< In the emulator, for each launch.
+  std::vector<std::vector<double>> seconds;  ///< Of one run, by entry and round.
+  std::vector<KernelCounters> counters;      ///< In the emulator, for each launch.
 };
 
 /// How an entry fared against the default.

@@ -4,20 +4,24 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <iostream>
+#include <numeric>
+#include <random>
+#include <utility>
 
 #include "heddle/trials.h"
 #include "runtime/gpu/devices.h"
 #include "runtime/gpu/machine.h"
+#include "runtime/trials/cold_weights.h"
 #include "runtime/trials/samples.h"
 #include "runtime/trials/statistics.h"
 #include "runtime/trials/worker.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
-#include "support/math.h"
 
 namespace heddle::runtime::trials {
 namespace {
@@ -31,51 +35,14 @@ Array shaped_like(const Port& port, const Sizes& sizes) {
 
 Memory allocate(Machine& machine, size_t bytes) { return machine.allocate(std::max<size_t>(bytes, 1)); }
 
-Memory place(Machine& machine, const Array& array) {
-  if (machine.is_host()) return {std::make_shared<Array>(array), static_cast<std::byte*>(array.data())};
-  Memory memory = allocate(machine, array.bytes());
-  machine.upload(memory.get(), array.data(), array.bytes());
-  machine.wait();
-  return memory;
-}
-
-/// Hands out weights in turn from a stretch as long as the model's, so that each is as cold as it is there.
-class ColdWeights {
- public:
-  static bool can_stand_in_for(DType dtype) {
-    return is_float(dtype) || (is_int(dtype) && size_of(dtype) == 1);
-  }
-
-  void reserve(Machine& machine, DType dtype, size_t bytes) {
-    Stretch& stretch = stretches_[dtype];
-    if (bytes <= stretch.bytes) return;
-    stretch = {};
-    const auto count = static_cast<int64_t>(bytes / size_of(dtype));
-    stretch = {place(machine, sample_array(dtype, {count}, {.is_signed = false}, 0)), bytes};
-  }
-
-  void* take(DType dtype, size_t bytes) {
-    Stretch& stretch = stretches_.at(dtype);
-    if (stretch.next + bytes > stretch.bytes) stretch.next = 0;
-    return stretch.memory.get() + std::exchange(stretch.next, stretch.next + room_for(bytes));
-  }
-
-  static size_t room_for(size_t bytes) { return round_up(static_cast<int64_t>(bytes) + 1, 256); }
-
- private:
-  struct Stretch {
-    Memory memory;
-    size_t bytes = 0;
-    size_t next = 0;
-  };
-  std::map<DType, Stretch> stretches_;
-};
-
 /// One kernel's data, and its entries.
 class Rig {
  public:
-  Rig(std::filesystem::path folder, std::unique_ptr<Machine> machine, Workload workload)
-      : folder_(std::move(folder)), workload_(std::move(workload)), machine_(std::move(machine)) {}
+  Rig(std::filesystem::path folder, std::shared_ptr<Machine> machine, ColdWeights& weights, Workload workload)
+      : folder_(std::move(folder)),
+        workload_(std::move(workload)),
+        machine_(std::move(machine)),
+        weights_(weights) {}
 
   /// Tries ever tamer values, until the indices are valid and the results are numbers.
   Reply prepare(const Entry& entry) {
@@ -103,31 +70,24 @@ class Rig {
     return reply;
   }
 
-  /// Inputs and results stay where they are, so the caches hold as much of them as they can.
-  Reply time(const Request& request, ColdWeights& weights, Machine& weights_owner) {
-    Case& data = cases_.at(0);
-    const Executable& kernel = load(request.entry.kernel);
-    std::vector<void*> inputs = inputs_for(request.entry, data);
-    std::map<size_t, Array> cold;
-    std::map<DType, size_t> room;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Array weight = shaped_like(kernel.program().inputs[i], data.sizes);
-      if (!workload_.is_constant.at(i) || !ColdWeights::can_stand_in_for(weight.dtype())) continue;
-      cold[i] = weight;
-      room[weight.dtype()] += ColdWeights::room_for(weight.bytes());
+  /// Turns are short and their order varies, so that a change in the machine's speed meets all alike.
+  Reply time(const Request& request) {
+    Reply reply{.seconds = std::vector<std::vector<double>>(request.entries.size())};
+    std::vector<size_t> order(request.entries.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto take_turns = [&] {
+      for (int64_t round = 0; round < request.rounds; ++round) {
+        std::ranges::shuffle(order, random_);
+        for (const size_t i : order) reply.seconds[i].push_back(take_turn(request.entries[i], request));
+      }
+    };
+    if (machine_->is_host()) {
+      // Within one performance, the threads stay awake.
+      machine_->perform(load(request.entries.at(0).kernel), 0, take_turns, nullptr);
+    } else {
+      take_turns();
     }
-    for (const auto& [dtype, bytes] : room)
-      weights.reserve(weights_owner, dtype, std::max(bytes, ColdWeights::room_for(workload_.cold_bytes)));
-
-    const auto times = launch(kernel, data.sizes, data.results, request.warm_ups + request.runs, [&] {
-      for (const auto& [i, weight] : cold) inputs[i] = weights.take(weight.dtype(), weight.bytes());
-      return inputs;
-    });
-    std::vector<double> seconds(request.runs);
-    const size_t steps = kernel.program().steps.size();
-    for (size_t i = request.warm_ups * steps; i < times.size(); ++i)
-      seconds.at(i / steps - request.warm_ups) += times[i].seconds;
-    return {.seconds = median(seconds)};
+    return reply;
   }
 
  private:
@@ -143,6 +103,32 @@ class Rig {
   const Executable& load(const std::string& name) {
     if (!modules_.contains(name)) modules_.try_emplace(name, ModuleFile(folder_ / name));
     return modules_.at(name);
+  }
+
+  /// Inputs and results stay where they are, so the caches hold as much of them as they can.
+  double take_turn(const Entry& entry, const Request& request) {
+    Case& data = cases_.at(0);
+    const Executable& kernel = load(entry.kernel);
+    std::vector<void*> inputs = inputs_for(entry, data);
+    std::vector<size_t> places;
+    std::vector<Array> cold;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Array weight = shaped_like(kernel.program().inputs[i], data.sizes);
+      if (!workload_.is_constant.at(i) || !ColdWeights::can_stand_in_for(weight.dtype())) continue;
+      places.push_back(i);
+      cold.push_back(weight);
+    }
+    weights_.reserve(cold, workload_.cold_bytes);
+
+    const auto times = launch(kernel, data.sizes, data.results, request.warm_ups + request.runs, [&] {
+      for (size_t i = 0; i < cold.size(); ++i) inputs[places[i]] = weights_.take(cold[i]);
+      return inputs;
+    });
+    std::vector<double> seconds(request.runs);
+    const size_t steps = kernel.program().steps.size();
+    for (size_t i = request.warm_ups * steps; i < times.size(); ++i)
+      seconds.at(i / steps - request.warm_ups) += times[i].seconds;
+    return median(seconds);
   }
 
   Reply take_as_right(const Entry& entry, const Values& values) {
@@ -191,9 +177,9 @@ class Rig {
       std::memset(result.data(), unwritten_byte, result.bytes());
       machine_->upload(data.results.at(results.size() - 1).get(), result.data(), result.bytes());
     }
-    reply = {};
+    reply = {.seconds = {{0}}};
     for (const KernelTime& time : launch(kernel, data.sizes, data.results, 1, [&] { return inputs; })) {
-      reply.seconds += time.seconds;
+      reply.seconds[0][0] += time.seconds;
       if (time.counters) reply.counters.push_back(*time.counters);
     }
     for (size_t i = 0; i < results.size(); ++i)
@@ -231,8 +217,10 @@ class Rig {
   std::filesystem::path folder_;
   Workload workload_;
   std::map<std::string, Executable> modules_;  ///< A GPU's machine knows them by address, so they outlive it.
-  std::unique_ptr<Machine> machine_;
+  std::shared_ptr<Machine> machine_;
+  ColdWeights& weights_;
   Buffer arena_;
+  std::mt19937 random_;
   std::vector<Case> cases_;
 };
 
@@ -243,27 +231,30 @@ class Server {
   Reply answer(const std::string& line) try {
     Request request;
     decode(line, request);
-    if (request.kind == Request::Kind::check) return rig_.value().check(request.entry);
-    if (request.kind == Request::Kind::time) return rig_.value().time(request, weights_, *weights_owner_);
-    if (weights_owner_ == nullptr) {
-      if (request.device != "cpu") driver_ = open_device(request.device);
-      weights_owner_ = make_machine(1);
-    }
+    if (request.kind == Request::Kind::check) return rig_.value().check(request.entries.at(0));
+    if (request.kind == Request::Kind::time) return rig_.value().time(request);
     rig_.reset();
-    return rig_.emplace(folder_, make_machine(request.threads), request.workload).prepare(request.entry);
+    if (machine_ == nullptr) {
+      if (request.device != "cpu") driver_ = open_device(request.device);
+      machine_ = driver_ ? new_stream() : make_cpu_machine(request.threads);
+      weights_.emplace(*machine_);
+    }
+    // Code that is loaded on a card goes only with its residence.
+    return rig_.emplace(folder_, driver_ ? new_stream() : machine_, *weights_, request.workload)
+        .prepare(request.entries.at(0));
   } catch (const std::exception& error) {
     return {Outcome::failed, error.what()};
   }
 
  private:
-  std::unique_ptr<Machine> make_machine(int threads) const {
-    return driver_ ? gpu::make_machine(std::make_shared<gpu::Residence>(driver_)) : make_cpu_machine(threads);
+  std::shared_ptr<Machine> new_stream() const {
+    return gpu::make_machine(std::make_shared<gpu::Residence>(driver_));
   }
 
   std::filesystem::path folder_;
   std::shared_ptr<gpu::Driver> driver_;
-  std::unique_ptr<Machine> weights_owner_;
-  ColdWeights weights_;
+  std::shared_ptr<Machine> machine_;
+  std::optional<ColdWeights> weights_;
   std::optional<Rig> rig_;
 };
 
