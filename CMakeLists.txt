@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+include(cmake/Toolchain.cmake)
 project(Heddle VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HEDDLE_BUILD_TESTS "Build the tests, tutorials and benchmarks" OFF)

@@ -3,9 +3,11 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <tuple>
 #include <utility>
 
 #include "bindings.h"
@@ -23,6 +25,7 @@ using Sizes = std::map<std::string, int64_t>;
 
 /// Python gets a schedule of its own, since it may keep it.
 kernel::Rule to_rule(nb::object callable) {
+  if (callable.is_none()) return {};
   return [callback = Callback(std::move(callable))](Schedule& s) {
     callback.with_gil([&](const nb::object& rule) {
       const nb::object copy = nb::cast(s, nb::rv_policy::copy);
@@ -42,8 +45,7 @@ void register_operator(const std::string& domain, const std::string& type, nb::o
                                        nb::cast(node.attributes, nb::rv_policy::copy)));
     });
   };
-  kernel::register_operator(domain, type,
-                            {define_node, rule.is_none() ? kernel::Rule() : to_rule(std::move(rule))});
+  kernel::register_operator(domain, type, {define_node, to_rule(std::move(rule))});
 }
 
 /// A schedule can change, so its methods keep the GIL.
@@ -93,6 +95,15 @@ void bind_building(nb::module_& kernels) {
   });
 }
 
+auto tune(const Kernel& self, nb::object callable, const std::string& target, const Sizes& dims,
+          double budget_seconds, const RunOptions& run) {
+  const kernel::Rule rule = to_rule(std::move(callable));
+  SignalWatcher signals;
+  const nb::gil_scoped_release release;
+  const auto [schedule, outcome] = kernel::tune(self, rule, {target, dims}, {budget_seconds, run});
+  return std::tuple(schedule, outcome.speedup, outcome.candidates, outcome.failures);
+}
+
 }  // namespace
 
 void bind_kernel(nb::module_& module) {
@@ -108,6 +119,8 @@ void bind_kernel(nb::module_& module) {
   kernels.def("jvp", &kernel::jvp, nb::arg("kernel"), nb::arg("wrt").none(), WithoutGil());
   bind_schedule(kernels);
   bind_building(kernels);
+  kernels.def("tune", &tune, nb::arg("kernel"), nb::arg("rule").none(), nb::arg("target"), nb::arg("dims"),
+              nb::arg("budget_seconds"), nb::arg("run"));
   kernels.def("register_operator", &register_operator, nb::arg("domain"), nb::arg("op_type"),
               nb::arg("define"), nb::arg("rule").none());
   kernels.def("unregister_operator", &kernel::unregister_operator);

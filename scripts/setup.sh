@@ -8,7 +8,7 @@ packages=(
   libonnx-dev libprotobuf-dev protobuf-compiler
   flatbuffers-compiler libflatbuffers-dev libcli11-dev libfmt-dev libpthreadpool-dev libxxhash-dev
   libsqlite3-dev libxgboost0 libminizip-dev nlohmann-json3-dev libgmock-dev libgtest-dev librapidcheck-dev
-  libdlpack-dev libamdhip64-dev rocm-device-libs openmpi-bin time libhalide14-0-dev chromium
+  libdlpack-dev libamdhip64-dev rocm-device-libs openmpi-bin time libhalide14-0-dev chromium qemu-user libc6-arm64-cross
 )
 
 if ! command -v dpkg-query >/dev/null; then

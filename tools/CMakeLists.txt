@@ -8,6 +8,23 @@ foreach(script bundle_script peer_script)
 endforeach()
 configure_file(scripts.h.in scripts.h @ONLY)
 
+# The report page, with its styles and scripts in it.
+function(read_page_files variable)
+  set(joined "")
+  foreach(name ${ARGN})
+    file(READ page/${name} text)
+    string(APPEND joined "${text}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
+  endforeach()
+  set(${variable} "${joined}" PARENT_SCOPE)
+endfunction()
+read_page_files(page_style page.css)
+read_page_files(page_script common.js model.js overview.js table.js graph.js roofline.js memory.js sharding.js
+                details.js main.js)
+read_page_files(page_html page.html)
+string(CONFIGURE "${page_html}" page_html @ONLY)
+configure_file(page/page.h.in page.h @ONLY)
+
 add_library(heddle_run_command STATIC bundle.cpp check_log.cpp command_line.cpp elements.cpp files.cpp
                                       input_files.cpp onnx_writer.cpp run.cpp signals.cpp tensor_proto.cpp)
 target_compile_definitions(heddle_run_command PRIVATE HEDDLE_VERSION="${PROJECT_VERSION}")

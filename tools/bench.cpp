@@ -23,45 +23,8 @@ constexpr size_t most_runs = 10'000;
 /// Processes must all make equally many runs, so their own clocks cannot decide.
 constexpr size_t runs_of_each_process = 30;
 
-struct Measurements {
-  std::string device;
-  int threads = 1;
-  std::vector<double> latencies;       ///< Of each whole run.
-  std::vector<double> kernel_seconds;  ///< The median for each kernel.
-  std::vector<KernelTime> last_run;
-};
-
-double quantile(std::vector<double> samples, double fraction) {
-  const auto nth = samples.begin() + std::lround(fraction * static_cast<double>(samples.size() - 1));
-  std::ranges::nth_element(samples, nth);
-  return *nth;
-}
-
 double billions_per_second(int64_t count, double seconds) {
   return seconds > 0 ? static_cast<double>(count) / seconds / 1e9 : 0;
-}
-
-Measurements measure(const Module& module, Context& context, const Arrays& inputs, double seconds) {
-  Measurements measured{
-      .device = context.device(), .threads = context.threads(), .last_run = context.profile(inputs)};
-  std::vector<std::vector<double>> samples(measured.last_run.size());
-  const auto deadline = Clock::now() + Seconds(seconds);
-  const auto& latencies = measured.latencies;
-  const bool has_peers = context.device() != "emulator" && module.report().sharding.ranks > 1;
-  const auto is_enough = [&](size_t runs) {
-    if (has_peers) return runs == runs_of_each_process;
-    return runs >= fewest_runs && (runs == most_runs || Clock::now() >= deadline);
-  };
-  while (!is_enough(latencies.size())) {
-    context.reset();  // Or state that grows would leave its range.
-    const auto start = Clock::now();
-    measured.last_run = context.profile(inputs);
-    measured.latencies.push_back(Seconds(Clock::now() - start).count());
-    for (size_t step = 0; step < samples.size(); ++step)
-      samples[step].push_back(measured.last_run[step].seconds);
-  }
-  for (const std::vector<double>& times : samples) measured.kernel_seconds.push_back(quantile(times, 0.5));
-  return measured;
 }
 
 void print_json(const Report& report, const Measurements& measured) {
@@ -104,6 +67,35 @@ void print_table(const Report& report, const Measurements& measured) {
 }
 
 }  // namespace
+
+double quantile(std::vector<double> samples, double fraction) {
+  const auto nth = samples.begin() + std::lround(fraction * static_cast<double>(samples.size() - 1));
+  std::ranges::nth_element(samples, nth);
+  return *nth;
+}
+
+Measurements measure(const Module& module, Context& context, const Arrays& inputs, double seconds) {
+  Measurements measured{
+      .device = context.device(), .threads = context.threads(), .last_run = context.profile(inputs)};
+  std::vector<std::vector<double>> samples(measured.last_run.size());
+  const auto deadline = Clock::now() + Seconds(seconds);
+  const auto& latencies = measured.latencies;
+  const bool has_peers = context.device() != "emulator" && module.report().sharding.ranks > 1;
+  const auto is_enough = [&](size_t runs) {
+    if (has_peers) return runs == runs_of_each_process;
+    return runs >= fewest_runs && (runs == most_runs || Clock::now() >= deadline);
+  };
+  while (!is_enough(latencies.size())) {
+    context.reset();  // Or state that grows would leave its range.
+    const auto start = Clock::now();
+    measured.last_run = context.profile(inputs);
+    measured.latencies.push_back(Seconds(Clock::now() - start).count());
+    for (size_t step = 0; step < samples.size(); ++step)
+      samples[step].push_back(measured.last_run[step].seconds);
+  }
+  for (const std::vector<double>& times : samples) measured.kernel_seconds.push_back(quantile(times, 0.5));
+  return measured;
+}
 
 void bench(const Module& module, const Arrays& given, const RunOptions& run_options,
            const BenchOptions& options) {

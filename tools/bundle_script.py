@@ -6,6 +6,7 @@ Usage: python3 run.py [path to heddle-run] [its options, such as --device cuda:1
 import importlib
 import importlib.util
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -17,8 +18,9 @@ from xml.etree import ElementTree
 
 BUNDLE = Path(__file__).resolve().parent
 RESULTS = BUNDLE / "results.xml"
-FLOAT_TYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+TYPE_FAMILIES = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint", "bool": "bool"}
 TIMED_RUNS = 9
+HEAD_START_CYCLES = 2_000_000
 
 
 def heddle_milliseconds() -> dict[str, float]:
@@ -29,11 +31,19 @@ def heddle_milliseconds() -> dict[str, float]:
     }
 
 
+def torch_type(torch: Any, dtype: str) -> Any:
+    family = dtype.rstrip("0123456789")
+    return getattr(torch, TYPE_FAMILIES[family] + dtype[len(family) :])
+
+
 def make_operand(torch: Any, operand: str, device: str) -> Any:
     """A random tensor of a type such as "f32[4,16]"."""
     dtype, _, shape = operand.partition("[")
-    uniform = torch.rand(json.loads(f"[{shape}"), dtype=getattr(torch, FLOAT_TYPES[dtype]), device=device)
-    return 2 * uniform - 1  # Signs that vary draw more power, and a card's clock follows that.
+    uniform = torch.rand(json.loads(f"[{shape}"), device=device)
+    if dtype == "bool":
+        return uniform < 0.5
+    # Signs that vary draw more power, and a card's clock follows that.
+    return (2 * uniform - 1 if "f" in dtype else 100 * uniform).to(torch_type(torch, dtype))
 
 
 def milliseconds_of(torch: Any, work: Callable[[], object], device: str) -> float:
@@ -42,6 +52,8 @@ def milliseconds_of(torch: Any, work: Callable[[], object], device: str) -> floa
         work()
         return 1e3 * (time.perf_counter() - began)
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    # The card is busy while the work is queued, so the events leave out the time that Python takes.
+    torch.cuda._sleep(HEAD_START_CYCLES)
     start.record()
     work()
     end.record()
@@ -51,11 +63,18 @@ def milliseconds_of(torch: Any, work: Callable[[], object], device: str) -> floa
 
 def time_case(torch: Any, case: dict[str, Any], device: str) -> float:
     operands = [make_operand(torch, operand, device) for operand in case["operands"]]
+    layouts = [operands]
+    if "conv2d" in case["torch"]:  # PyTorch's tuning guide asks for this layout on tensor cores.
+        layouts.append([x.to(memory_format=torch.channels_last) if x.dim() == 4 else x for x in operands])
+    return min(time_expression(torch, case, layout, device) for layout in layouts)
+
+
+def time_expression(torch: Any, case: dict[str, Any], operands: list[Any], device: str) -> float:
     work = eval(f"lambda: {case['torch']}", {"torch": torch, "F": torch.nn.functional, "x": operands})
     precision = case["precision"]
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     rounds = precision in ("f16", "bf16")
-    with torch.autocast(device, getattr(torch, FLOAT_TYPES[precision]) if rounds else None, enabled=rounds):
+    with torch.autocast(device, torch_type(torch, precision) if rounds else None, enabled=rounds):
         work()
         return statistics.median(milliseconds_of(torch, work, device) for _ in range(TIMED_RUNS))
 
@@ -70,14 +89,16 @@ def compare_with_torch(cases: list[dict[str, Any]], card: int) -> None:
         torch.cuda.set_device(card)
         torch.backends.cudnn.benchmark = True
     ours = heddle_milliseconds()
-    print(f"\n{'case':<44}{'Heddle ms':>12}{'PyTorch ms':>12}{'speed-up':>10}")
+    where = torch.cuda.get_device_name(card) if device == "cuda" else "the CPU"
+    print(f"\nPyTorch {torch.__version__} on {where}")
+    print(f"{'case':<44}{'Heddle ms':>12}{'PyTorch ms':>12}{'speed-up':>10}")
     for case in cases:
         if case["torch"] and case["name"] in ours:
             try:
                 milliseconds = time_case(torch, case, device)
                 theirs = f"{milliseconds:>12.4f}{milliseconds / ours[case['name']]:>9.2f}x"
             except (AttributeError, RuntimeError, TypeError) as error:  # An older PyTorch lacks some of them.
-                theirs = f"  {error}"
+                theirs = "  " + str(error).partition("\n")[0]
             print(f"{case['name']:<44}{ours[case['name']]:>12.4f}{theirs}")
 
 
@@ -91,8 +112,8 @@ def main(arguments: list[str]) -> int:
     if importlib.util.find_spec("torch") is None:
         print("PyTorch is not installed, so it was not timed.")
     elif RESULTS.exists():
-        cards = [int(word.rpartition(":")[2]) for word in arguments if "cuda:" in word or "rocm:" in word]
-        compare_with_torch(json.loads((BUNDLE / "cases.json").read_text()), cards[0] if cards else 0)
+        card = re.search(r"--device[ =](?:cuda|rocm):(\d+)", " ".join(arguments))
+        compare_with_torch(json.loads((BUNDLE / "cases.json").read_text()), int(card[1]) if card else 0)
     return status
 
 

@@ -10,6 +10,7 @@
 #include "command_line.h"
 #include "compile_flags.h"
 #include "inspect.h"
+#include "report_page.h"
 #include "run.h"
 #include "tune.h"
 
@@ -27,6 +28,7 @@ struct Flags {
   SaveOptions save;
   bool json = false;
   std::string source_kind;
+  PageOptions page;
 };
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description, Flags& flags) {
@@ -73,15 +75,18 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
+void refuse_to_replace(const std::string& model, const std::string& output) {
+  std::error_code error;
+  if (std::filesystem::equivalent(model, output, error))
+    throw UsageError("the output would replace the model");
+}
+
 void add_compile(CLI::App& app, Flags& flags) {
   CLI::App& command = add_command(app, "compile", "Compile a model to a module file", flags);
   command.add_option("-o,--output", flags.module_path, "The module to write")->type_name("FILE")->required();
   command.add_flag("--strip", flags.save.strip, "Leave out the sources that `inspect --source` shows");
   command.callback([&] {
-    std::error_code error;
-    if (!is_module_file(flags.model) && std::filesystem::equivalent(flags.model, flags.module_path, error)) {
-      throw UsageError("the output would replace the model");
-    }
+    if (!is_module_file(flags.model)) refuse_to_replace(flags.model, flags.module_path);
     open_model(flags.model, flags.compile).save(flags.module_path, flags.save);
   });
 }
@@ -122,12 +127,25 @@ void add_tune(CLI::App& app, Flags& flags) {
 void add_inspect(CLI::App& app, Flags& flags) {
   CLI::App& command = add_command(app, "inspect", "Show a model's kernels and memory", flags);
   CLI::Option* json = command.add_flag("--json", flags.json, "Print JSON");
-  command.add_option("--source", flags.source_kind, "Print the program at one stage")
-      ->check(CLI::IsMember({"relay", "tir", "source", "asm"}))
-      ->excludes(json);
-  command.callback([&] {
+  CLI::Option* source = command.add_option("--source", flags.source_kind, "Print the program at one stage")
+                            ->check(CLI::IsMember({"relay", "tir", "source", "asm"}))
+                            ->excludes(json);
+  CLI::Option* html =
+      command.add_option("--html", flags.page.path, "Time the model, and write a page about it")
+          ->type_name("FILE")
+          ->excludes(json, source);
+  flags.run.add_to(command);
+  CLI::Option* no_run =
+      command.add_flag("--no-run", flags.page.skips_run, "Write the page without times")->needs(html);
+  for (const char* option : {"--input", "--device", "--threads"})
+    command.get_option(option)->needs(html)->excludes(no_run);
+  command.callback([&flags, html] {
+    if (*html) refuse_to_replace(flags.model, flags.page.path);
+    const Arrays inputs = flags.run.load_inputs();
     const Module module = open_model(flags.model, flags.compile);
-    if (!flags.source_kind.empty()) {
+    if (*html) {
+      write_report_page(module, flags.model, inputs, flags.run.options, flags.page);
+    } else if (!flags.source_kind.empty()) {
       fmt::print("{}", module.source(flags.source_kind));
     } else if (flags.json) {
       fmt::print("{}\n", to_json(module.report()));

@@ -10,3 +10,4 @@ endfunction()
 
 heddle_tutorial(matmul 203)  # A size that no tile or vector divides.
 heddle_tutorial(warp_softmax)
+heddle_tutorial(tensor_cores)

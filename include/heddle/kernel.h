@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "heddle/compute.h"
-#include "heddle/runtime.h"
+#include "heddle/heddle.h"
 
 namespace heddle::tir {
 struct Func;
@@ -133,6 +133,17 @@ class BuiltKernel {
 /// A definition gets the default schedule. Any other kernel runs as it is written.
 BuiltKernel build(const Kernel& kernel, const BuildOptions& options = {});
 BuiltKernel build(const Schedule& schedule, const std::map<std::string, int64_t>& dims = {});
+
+struct Tuned {
+  Schedule schedule;  ///< For the sizes that were tuned. Its `choices` serve for any others.
+  TunedKernel outcome;
+};
+
+/// Searches the parameters that `rule` declares, or if it is empty those of the default rules, at the sizes
+/// in `dims` or else the typical ones. Of `options`, only the budget and `run` apply. The rule is called on
+/// this thread.
+Tuned tune(const Kernel& kernel, const Rule& rule = {}, const BuildOptions& build_options = {},
+           const TuneOptions& options = {});
 
 using Attribute = std::variant<int64_t, double, std::string, Array, std::vector<int64_t>, std::vector<double>,
                                std::vector<std::string>>;

@@ -38,6 +38,10 @@ int64_t dynamic_shared_bytes(const DeviceKernel& kernel, const Target& target) {
 
 std::span<const Var> symbolic_extents(const Func& kernel) { return std::span(kernel.dims).subspan(2); }
 
+bool is_power_of_two(const tir::Expr& expr) {
+  return expr->op == tir::Op::pow && expr->operands[0] == tir::float_constant(DType::f32, 2);
+}
+
 bool fits_32_bits(const Expr& expr, const Analyzer& known) {
   if (!is_index(expr)) return false;
   const Interval range = known.bounds(expr);

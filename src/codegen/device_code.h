@@ -28,6 +28,9 @@ int64_t dynamic_shared_bytes(const tir::DeviceKernel& kernel, const Target& targ
 /// The parameters that follow the pointers.
 std::span<const tir::Var> symbolic_extents(const tir::Func& kernel);
 
+/// Whether `expr` is 2 to a float32 power, which a GPU has an instruction for.
+bool is_power_of_two(const tir::Expr& expr);
+
 /// Whether `expr` is an i64 that provably fits in 32 bits, with room for a loop counter's last step.
 bool fits_32_bits(const tir::Expr& expr, const tir::Analyzer& known);
 

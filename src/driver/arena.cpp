@@ -64,7 +64,7 @@ class Arena {
   Arena(Program& program, const std::map<Location, Operand>& operands, const MemoryOptions& options)
       : program_(program), operands_(operands.begin(), operands.end()), options_(options) {}
 
-  void place() {
+  std::vector<Tenancy> place() {
     const memory::Problem problem = pose_problem();
     const memory::TierPlan plan = memory::plan_tiers(problem);
     if (plan.bytes() > problem.capacity.value_or(INT64_MAX)) refuse(plan);
@@ -74,7 +74,9 @@ class Arena {
     program_.arena_lower_bound_bytes = plan.lower_bound_bytes;
     if (options_.limit)
       program_.streaming = {.limit_bytes = *options_.limit, .stall_seconds = plan.stall_seconds};
+    std::vector<Tenancy> tenancies = tenancies_for(plan.stays);
     rewrite_steps(plan.stays);
+    return tenancies;
   }
 
  private:
@@ -138,6 +140,24 @@ class Arena {
             program_.steps.empty() ? "" : describe(program_.steps[smallest.neediest_step]) + " beside ",
             ports),
         least);
+  }
+
+  std::vector<Tenancy> tenancies_for(const std::vector<Stay>& stays) const {
+    std::vector<int64_t> launches_before{0};
+    for (const Step& step : program_.steps)
+      launches_before.push_back(launches_before.back() +
+                                (std::holds_alternative<runtime::Launch>(step) ? 1 : 0));
+    return map_to_vector(stays, [&](const Stay& stay) {
+      const Operand& operand = operands_[stay.tensor].second;
+      return Tenancy{operand.name,
+                     stay.offset,
+                     operand.bytes,
+                     launches_before[stay.start],
+                     launches_before[stay.first_use],
+                     launches_before[stay.end],
+                     stay.arrival != Stay::Arrival::computed,
+                     stay.is_evicted};
+    });
   }
 
   std::vector<Agenda> agendas_for(const std::vector<Stay>& stays) const {
@@ -211,9 +231,9 @@ class Arena {
 
 }  // namespace
 
-void place_in_arena(Program& program, const std::map<Location, Operand>& operands,
-                    const MemoryOptions& options) {
-  Arena(program, operands, options).place();
+std::vector<Tenancy> place_in_arena(Program& program, const std::map<Location, Operand>& operands,
+                                    const MemoryOptions& options) {
+  return Arena(program, operands, options).place();
 }
 
 }  // namespace heddle::driver

@@ -28,9 +28,22 @@ class LimitError : public Error {
   int64_t least_bytes;
 };
 
+/// A stretch of the arena that an operand holds for a while. Times count the launches before them.
+struct Tenancy {
+  std::string name;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int64_t start = 0;
+  int64_t first_use = 0;
+  int64_t end = 0;
+  bool is_fetched = false;  ///< From slow memory.
+  bool is_evicted = false;
+};
+
 /// Gives intermediate values their offsets: until now, a position in the arena only tells them apart. Under a
 /// limit, it also adds the transfers that stream weights and evict values.
-void place_in_arena(runtime::Program& program, const std::map<runtime::Location, Operand>& operands,
-                    const MemoryOptions& options);
+std::vector<Tenancy> place_in_arena(runtime::Program& program,
+                                    const std::map<runtime::Location, Operand>& operands,
+                                    const MemoryOptions& options);
 
 }  // namespace heddle::driver

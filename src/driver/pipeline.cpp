@@ -3,13 +3,16 @@
 #include "driver/order.h"
 #include "driver/plan.h"
 #include "driver/precision.h"
+#include "relay/attention/attention.h"
 #include "relay/fusion.h"
 #include "relay/own_schedule.h"
 #include "relay/passes.h"
 #include "relay/printer.h"
 #include "relay/sharding/sharding.h"
+#include "relay/siblings.h"
 #include "relay/state.h"
 #include "relay/verifier.h"
+#include "relay/winograd.h"
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/progress.h"
@@ -46,7 +49,7 @@ void finish_step(const relay::Graph& graph, Dumper& dump, std::string_view name)
 tuning::Rule default_rule(const Target& target, bool optimize, const topi::Freedoms& freedoms) {
   return [=](schedule::Schedule& s) {
     if (target.is_gpu()) {
-      topi::schedule_for_gpu(s, target);  // Plain loops would leave it all to one thread.
+      topi::schedule_for_gpu(s, target, freedoms);  // Plain loops would leave it all to one thread.
     } else if (optimize && is_compute_definition(s.func())) {
       topi::schedule_for_cpu(s, target, freedoms);
     }
@@ -56,13 +59,14 @@ tuning::Rule default_rule(const Target& target, bool optimize, const topi::Freed
 relay::Kernels schedule_kernels(const relay::Graph& graph, const Target& target, bool optimize,
                                 const tuning::Scheduler& scheduler) {
   std::map<std::string, std::string> origins;
-  relay::Kernels kernels =
-      relay::schedule_with_layouts(graph, [&](schedule::Schedule& s, const topi::Freedoms& freedoms) {
+  relay::Kernels kernels = relay::schedule_with_layouts(
+      graph, [&](schedule::Schedule& s, const topi::Freedoms& freedoms, const relay::Node& node) {
+        const tuning::Rule rule = has_own_schedule(node) ? own_rule(node, target, freedoms.constant_inputs)
+                                                         : default_rule(target, optimize, freedoms);
         std::string& origin = origins[s.func().name];
-        std::tie(s, origin) = scheduler({s, default_rule(target, optimize, freedoms), freedoms});
+        std::tie(s, origin) = scheduler({s, rule, freedoms});
       });
-  for (const schedule::Schedule& s : kernels.distinct)
-    kernels.origins.push_back(origins.try_emplace(s.func().name, "default").first->second);
+  for (const schedule::Schedule& s : kernels.distinct) kernels.origins.push_back(origins.at(s.func().name));
   return kernels;
 }
 
@@ -96,7 +100,7 @@ runtime::Program build_kernels(relay::Graph graph, std::optional<int64_t> window
                    {options.memory_limit, options.prefetch, target.is_gpu()}, evaluate);
   program.code = std::move(machine_code.code);
   program.precision = name_of(options.precision);
-  program.sources = std::move(sources);
+  program.sources.merge(sources);
   return program;
 }
 
@@ -116,9 +120,16 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
 
   relay::remove_dead_code(graph);
   if (options.optimize) relay::simplify(graph, std::ref(evaluate));
+  if (options.optimize) relay::fuse_attention(graph, target);
+  // Joining weights reads them all, which a memory limit and a rank's share of a mesh are there to avoid.
+  if (options.optimize && target.is_gpu() && !options.memory_limit && !graph.partition)
+    relay::merge_sibling_products(graph, std::ref(evaluate));
   relay::split_weights(graph);
   relay::store_state_in_place(graph);
   separate_outputs(graph);
+  // Transformed filters would lose too much in 16 bits.
+  if (options.optimize && !target.is_gpu() && options.precision < Precision::f16)
+    relay::use_winograd(graph, target, std::ref(evaluate));
   apply_precision(graph, options.precision, target, evaluate);
   finish_step(graph, dump, "simplified.relay");
 

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "driver/outline.h"
 #include "driver/scope.h"
 #include "driver/sizes.h"
 #include "driver/weights.h"
@@ -34,6 +35,7 @@ class Planner {
     const Locations inputs = map_to_vector(graph_.inputs, [&](ValueId input) {
       return add_port(graph_.values[input].name, input, &relay::State::input, program_.inputs, Space::input);
     });
+    for (size_t i = 0; i < inputs.size(); ++i) outline_.add_input(graph_.values[graph_.inputs[i]], inputs[i]);
     int64_t returned = 0;
     const Locations outputs = map_to_vector(graph_.outputs, [&](const relay::Output& output) {
       const std::optional<Location> state = state_named(output.name, &relay::State::output);
@@ -41,9 +43,11 @@ class Planner {
     });
     add_graph(graph_, inputs, outputs);
     // Their shapes may name extents that were measured on the way.
-    for (const relay::Output& output : graph_.outputs)
-      add_port(output.name, output.value, &relay::State::output, program_.outputs, Space::output);
-    place_in_arena(program_, operands_, options);
+    for (const auto& [name, value] : graph_.outputs) {
+      outline_.add_output(name, graph_.values[value],
+                          add_port(name, value, &relay::State::output, program_.outputs, Space::output));
+    }
+    program_.sources["plan"] = outline_.to_json(place_in_arena(program_, operands_, options));
     return std::move(program_);
   }
 
@@ -106,6 +110,7 @@ class Planner {
         source = copy(value, source, new_buffer(value));  // Or another copy could spoil it.
       copies.push_back({source, outputs[i], bytes_of(value)});
     }
+    for (const runtime::Copy& last : copies) outline_.add_copy(last.from, last.to);
     program_.steps.insert(program_.steps.end(), copies.begin(), copies.end());
   }
 
@@ -119,7 +124,11 @@ class Planner {
     const Locations results =
         overwritten ? Locations{take_over(scope, at, *overwritten, inputs[*overwritten], node.outputs[0])}
                     : place_results(scope, at);
-    if (func) add_launches(node, compiled_.sequences[*func], concatenate(inputs, results));
+    if (!func) return;
+    const CallSequence& sequence = compiled_.sequences[*func];
+    add_launches(node, sequence, concatenate(inputs, results));
+    const schedule::Schedule& s = compiled_.kernels.distinct[compiled_.kernels.of_node.at(&node)];
+    outline_.add_node(scope.graph, node, inputs, results, s.func().name, sequence.calls.size());
   }
 
   void add(const relay::Branch& /*branch*/, Scope& scope, int at) {
@@ -128,10 +137,12 @@ class Planner {
     const Locations results = place_results(scope, at);
     const size_t to_else = add_jump(measure_condition(inputs[0]));
     inputs.erase(inputs.begin());
+    outline_.enter("branch");
     add_graph(node.regions[0], inputs, results);
     const size_t to_end = add_jump(0);
     land(to_else);
     add_graph(node.regions[1], inputs, results);
+    outline_.leave();
     land(to_end);
   }
 
@@ -150,7 +161,9 @@ class Planner {
     const int64_t start = std::ssize(program_.steps);
     std::vector exits{add_jump(sizes_(loop.iteration < loop.trips))};
     if (loop.is_conditional) exits.push_back(add_jump(measure_condition(carried[0])));
+    outline_.enter("loop");
     add_graph(node.regions[0], inputs, carried);
+    outline_.leave();
     program_.steps.emplace_back(runtime::Assign{counter, sizes_(loop.iteration + 1)});
     program_.steps.emplace_back(runtime::Jump{0, start});
     for (const size_t exit : exits) land(exit);
@@ -179,9 +192,11 @@ class Planner {
     const Node& node = scope.graph.nodes[at];
     const Value& operand = scope.graph.values[node.inputs[0]];
     const Location from = inputs_of(scope, at)[0];
-    program_.steps.emplace_back(runtime::Exchange{
-        collective, from, place_results(scope, at)[0], operand.dtype, sizes_(element_count(operand.shape)),
-        tir::most_bytes(operand.dtype, scope.graph.values[node.outputs[0]].shape)});
+    const Location to = place_results(scope, at)[0];
+    outline_.add_node(scope.graph, node, {from}, {to});
+    program_.steps.emplace_back(
+        runtime::Exchange{collective, from, to, operand.dtype, sizes_(element_count(operand.shape)),
+                          tir::most_bytes(operand.dtype, scope.graph.values[node.outputs[0]].shape)});
   }
 
   Locations inputs_of(const Scope& scope, int at) {
@@ -283,6 +298,7 @@ class Planner {
 
   Location copy(const Value& value, Location from, Location to) {
     program_.steps.emplace_back(runtime::Copy{from, to, bytes_of(value)});
+    outline_.add_copy(from, to);
     return to;
   }
 
@@ -307,6 +323,7 @@ class Planner {
   Sizes sizes_{program_.dims};
   Weights weights_;
   std::map<Location, Operand> operands_;
+  Outline outline_;
 };
 
 }  // namespace

@@ -30,7 +30,7 @@ topi::Freedoms freedoms_of(const Graph& graph, const Node& node,
     if (graph.values[node.inputs[i]].constant)
       freedoms.constant_inputs.push_back(node.definition->inputs[i].name());
   }
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
+  for (size_t i = 0; i < node.outputs.size() && !has_own_schedule(node); ++i) {
     if (!row_major.contains(node.outputs[i]))
       freedoms.internal_outputs.push_back(node.definition->outputs[i].name());
   }
@@ -78,11 +78,7 @@ class Scheduler {
           s.transform_layout(func.inputs[i].name(), map);
       }
       report_progress(fmt::format("scheduling kernel {}", kernels_.distinct.size()));
-      if (has_own_schedule(node)) {
-        s.replay(node.own_schedule->trace);
-      } else {
-        rule_(s, freedoms);
-      }
+      rule_(s, freedoms, node);
     }
     return entry->second;
   }

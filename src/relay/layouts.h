@@ -7,8 +7,8 @@
 
 namespace heddle::relay {
 
-/// Schedules a kernel, and chooses layouts for the parameters that it is free to.
-using ScheduleRule = std::function<void(schedule::Schedule&, const topi::Freedoms&)>;
+/// Schedules the kernel of a node, and chooses layouts for the parameters that it is free to.
+using ScheduleRule = std::function<void(schedule::Schedule&, const topi::Freedoms&, const Node&)>;
 
 struct Kernels {
   std::vector<schedule::Schedule> distinct;

@@ -10,16 +10,11 @@ namespace heddle::relay {
 namespace {
 
 /// Only a weight can be packed ahead of time. Other values pass between kernels row-major.
-void require_row_major(const Graph& graph, const Node& node, const schedule::Schedule& s) {
-  const std::vector<ValueId> values = concatenate(node.inputs, node.outputs);
-  const std::vector<tir::Buffer> buffers = concatenate(node.definition->inputs, node.definition->outputs);
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (!graph.values[values[i]].constant && !s.layout_of(buffers[i].name()).empty()) {
-      fail(
-          "{}: its schedule changes the layout of {}, but \"{}\" is not a weight; copy it with cache_read or "
-          "cache_write first",
-          describe(node), buffers[i].name(), graph.values[values[i]].name);
-    }
+void require_row_major(const schedule::Schedule& s, const std::vector<std::string>& weights) {
+  for (const tir::Buffer& buffer : concatenate(s.func().inputs, s.func().outputs)) {
+    if (!contains(weights, buffer.name()) && !s.layout_of(buffer.name()).empty())
+      fail("{} is not a weight, so its layout is fixed; change that of a cache_read or cache_write",
+           buffer.name());
   }
 }
 
@@ -33,28 +28,37 @@ bool has_own_schedule(const Node& node) {
   return node.own_schedule && node.own_schedule->definition == node.definition;
 }
 
-schedule::Schedule run_own_rule(const Node& node, const Target& target) {
+schedule::Trace own_steps(const Node& node, const Target& target) {
   schedule::Schedule s(*node.definition);
-  try {
-    node.own_schedule->rule(s, target);
-  } catch (const Error& error) {
-    fail("the schedule of {}: {}", describe(node), error.what());
-  }
-  return s;
+  own_rule(node, target,
+           map_to_vector(concatenate(s.func().inputs, s.func().outputs), &tir::Buffer::name))(s);
+  return s.trace();
+}
+
+std::function<void(schedule::Schedule&)> own_rule(const Node& node, const Target& target,
+                                                  std::vector<std::string> weights) {
+  return [own = node.own_schedule, target, weights = std::move(weights),
+          owner = describe(node)](schedule::Schedule& s) {
+    try {
+      own->rule(s, target);
+      require_row_major(s, weights);
+    } catch (const Error& error) {
+      fail("the schedule of {}: {}", owner, error.what());
+    }
+  };
 }
 
 void settle_own_schedules(Graph& graph, const Target& target, bool are_wanted) {
   for (Node& node : graph.nodes) {
     for (Graph& region : node.regions) settle_own_schedules(region, target, are_wanted);
-    std::shared_ptr<const OwnSchedule> settled;
-    if (are_wanted && has_own_schedule(node)) {
-      const schedule::Schedule s = run_own_rule(node, target);
-      require_row_major(graph, node, s);
-      if (!s.trace().empty())
-        settled = std::make_shared<const OwnSchedule>(
-            OwnSchedule{node.definition, node.own_schedule->rule, s.trace()});
+    schedule::Trace trace =
+        are_wanted && has_own_schedule(node) ? own_steps(node, target) : schedule::Trace();
+    if (trace.empty()) {
+      node.own_schedule = nullptr;
+    } else {
+      node.own_schedule = std::make_shared<const OwnSchedule>(
+          OwnSchedule{node.definition, node.own_schedule->rule, std::move(trace)});
     }
-    node.own_schedule = std::move(settled);
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "relay/graph.h"
 #include "schedule/schedule.h"
@@ -17,13 +19,17 @@ struct OwnSchedule {
 
   std::shared_ptr<const tir::Func> definition;
   Rule rule;
-  schedule::Trace trace;  ///< Once it is settled.
+  schedule::Trace trace;  ///< Its untuned steps, once it is settled.
 };
 
 void set_own_schedule(Node& node, OwnSchedule::Rule rule);
 /// Passes that only optimise should leave such a node alone.
 bool has_own_schedule(const Node& node);
-schedule::Schedule run_own_rule(const Node& node, const Target& target);
+/// The node's rule, which may outlive it. Of the parameters, only `weights` may be given a layout.
+std::function<void(schedule::Schedule&)> own_rule(const Node& node, const Target& target,
+                                                  std::vector<std::string> weights);
+/// What that rule does when nothing is tuned.
+schedule::Trace own_steps(const Node& node, const Target& target);
 
 /// Records the steps that each rule takes for this target. A node whose rule takes none becomes an ordinary
 /// one, as they all do unless `are_wanted`.

@@ -218,6 +218,7 @@ std::string Module::source(const std::string& kind) const {
   auto sources = state_->executable_to_describe().sources();
   if (sources.empty()) fail("the module was stripped of its sources when it was saved");
   if (!sources.contains(kind)) {
+    sources.erase("plan");  // It is for the report page, and its form is no promise.
     fail("there is no source of kind \"{}\"; the kinds are {}", kind,
          join(sources, [](const auto& source) { return '"' + source.first + '"'; }));
   }

@@ -27,6 +27,7 @@ tir::Func lower(tir::Func func) {
   unroll_loops(func);
   simplify_statements(func);
   vectorize_loops(func);
+  skip_idle_sums(func);
   tir::verify(func);
   return func;
 }

@@ -126,6 +126,7 @@ constexpr auto rows = std::to_array<Row>({
     row<&Schedule::partition>("partition"),
     row<&Schedule::prefetch>("prefetch"),
     row<&Schedule::pipeline>("pipeline"),
+    row<&Schedule::prefetch_for>("prefetch_for"),
     row<&Schedule::compute_at>("compute_at"),
     row<&Schedule::reverse_compute_at>("reverse_compute_at"),
     row<&Schedule::compute_inline>("compute_inline"),
@@ -135,6 +136,9 @@ constexpr auto rows = std::to_array<Row>({
     row<&Schedule::cache_write>("cache_write"),
     row<&Schedule::transform_layout>("transform_layout"),
     row<&Schedule::pad>("pad"),
+    row<&Schedule::grow>("grow"),
+    row<&Schedule::cache_partial>("cache_partial"),
+    row<&Schedule::roll>("roll"),
     row<&Schedule::rfactor>("rfactor"),
     row<&Schedule::decompose_reduction>("decompose_reduction"),
 });

@@ -87,6 +87,8 @@ class Schedule {
   /// While one iteration of `ahead` runs, fetches the part of `input` that the next one reads, a little in
   /// each iteration of the inner loop `spread`.
   void prefetch(const std::string& input, const Loop& ahead, const Loop& spread);
+  /// As each iteration of `loop` starts, fetches the part of an input or output that `block` touches in it.
+  void prefetch_for(const std::string& block, const std::string& buffer, const Loop& loop);
   /// On a GPU, fills the windows of `loop` up to `stages - 1` iterations ahead, with one barrier in each. A
   /// window is a temporary in shared memory that each iteration computes from the kernel's inputs alone. One
   /// that is a copy of aligned runs, or zeros, takes `stages` times the space, and is filled in the
@@ -132,6 +134,9 @@ class Schedule {
   /// Grows a loop to a multiple, so that it splits with no tail. What it indexes is first copied with zeros
   /// added. Returns the names of the copying blocks.
   std::vector<std::string> pad(const Loop& loop, int64_t multiple);
+  /// Grows a spatial loop of a temporary to a multiple, with no copies. The new elements are computed like
+  /// the others, from the last that there are, and nothing reads them. Grow producers first.
+  void grow(const Loop& loop, int64_t multiple);
 
   // Restructuring reductions.
 
@@ -140,11 +145,23 @@ class Schedule {
   std::string rfactor(const Loop& loop);
   /// Moves a reduction's initialisation to a block of its own, just before `loop`. Returns its name.
   std::string decompose_reduction(const std::string& block, const Loop& loop);
+  /// Has a decomposed reduction start afresh in a temporary just before `loop`, so that a tile of it can stay
+  /// in registers. Returns the name of the block that merges that into the result after the loop.
+  std::string cache_partial(const std::string& block, const Loop& loop);
+  /// Takes a softmax and the sums that it weighs in one pass, a `tile` at a time, and returns the loop of
+  /// tiles. `peak` is the greatest of each row of some `x`, only `exp(x - peak)` reads it, and only sums read
+  /// that; all are neighbours in one loop. The peak becomes a running one, and the sums fade as it grows. A
+  /// ragged tail is padded in copies. Tiles in which a guard makes all of `x` minus infinity are passed over,
+  /// so a NaN or an infinity that only their weights of 0 would have met does not reach the sums.
+  Loop roll(const std::string& peak, int64_t tile);
 
  private:
   /// A nest of new loops around `block`, as `make_func` would build it.
   tir::Stmt new_nest(tir::Block block);
   tir::Buffer new_temporary(const std::string& name, DType dtype, const tir::Shape& shape);
+  /// A nest that copies `source` into a new temporary of `shape`, padded with `fill`.
+  tir::Stmt padded_copy(const tir::Buffer& source, const std::string& suffix, const tir::Shape& shape,
+                        const tir::Expr& fill);
   /// Adds a block before top-level nest `position` that copies `source` into a temporary of `shape`, padded
   /// with zeros.
   tir::Buffer insert_copy(const tir::Buffer& source, const std::string& suffix, const tir::Shape& shape,

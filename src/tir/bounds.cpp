@@ -105,6 +105,18 @@ Linear at_worst(const Linear& sum, const std::vector<Linear>& facts, const Analy
   return worst;
 }
 
+/// `sum` with `x // d * d` at its least. That proves `n <= (n + 63) // 64 * 64`.
+Linear without_rounding(const Linear& sum) {
+  Linear least = sum;
+  for (const auto& [atom, coefficient] : sum.terms) {
+    const int64_t divisor = atom->op == Op::floor_div ? atom->operands[1].as_int().value_or(0) : 0;
+    if (coefficient < 0 || divisor <= 0 || coefficient % divisor != 0) continue;
+    least.add(atom, -coefficient);
+    least = least + (Linear(atom->operands[0]) - (divisor - 1)) * (coefficient / divisor);
+  }
+  return least;
+}
+
 }  // namespace
 
 bool is_index(const Expr& expr) { return expr->dtype == DType::i64 && expr->lanes == 1 && !expr->reads_data; }
@@ -133,6 +145,10 @@ void Analyzer::bind(const Var& var, const Expr& extent) {
 void Analyzer::assume(const Expr& condition) {
   for (const Expr& part : conjuncts(condition)) {
     if (const auto slack = slack_of(part)) {
+      if (part->operands[1]->op == Op::min) {
+        for (const Expr& limit : part->operands[1]->operands)
+          assume(apply(part->op, {part->operands[0], limit}));
+      }
       assume_nonnegative(*slack);
     } else if (part->op == Op::eq && is_index(part->operands[0])) {
       assume(part->operands[0] <= part->operands[1] && part->operands[1] <= part->operands[0]);
@@ -208,7 +224,9 @@ bool Analyzer::is_nonnegative(const Linear& sum) const {
     return true;
   const bool is_symbolic = std::ranges::any_of(
       sum.terms, [](const Linear::Term& term) { return term.coefficient > 0 && has_dim(term.atom); });
-  return is_symbolic && bounds(at_worst(sum, facts_, *this)).min >= 0;
+  if (!is_symbolic) return false;
+  const Linear worst = at_worst(sum, facts_, *this);
+  return bounds(worst).min >= 0 || bounds(without_rounding(worst)).min >= 0;
 }
 
 }  // namespace heddle::tir

@@ -66,7 +66,16 @@ std::optional<Expr> radix_of(const Digit& digit, std::span<const Axis> axes, con
   return known.simplify(floor_div(axis->extent, digit.unit));
 }
 
-/// The same for a row-major position among exactly `extent` elements, whose strides may be symbolic.
+/// Whether `extent` is `size` rounded up to a multiple of some constant, as padding makes it.
+bool is_rounded_up(const Expr& extent, const Expr& size) {
+  const Linear sum(extent);
+  int64_t multiple = sum.constant;
+  for (const Linear::Term& term : sum.terms) multiple = std::gcd(multiple, term.coefficient);
+  return multiple > 0 && simplify(ceil_div(size, multiple) * multiple - extent).as_int() == 0;
+}
+
+/// The same for a row-major position among `extent` elements, or that many with padding, whose strides may be
+/// symbolic.
 bool recover_dense_digits(const Expr& index, const Axis& coordinate, std::span<const Axis> axes,
                           const Analyzer& known, std::vector<Digit>& digits) {
   const auto is_same = [&](const Linear& a, const Linear& b) {
@@ -94,7 +103,9 @@ bool recover_dense_digits(const Expr& index, const Axis& coordinate, std::span<c
     stride = stride * Linear(*radix);
     atoms.erase(atom);
   }
-  if (!is_same(rest, 0) || !is_same(stride, Linear(coordinate.extent))) return false;
+  if (!is_same(rest, 0)) return false;
+  if (!is_same(stride, Linear(coordinate.extent)) && !is_rounded_up(coordinate.extent, stride.to_expr()))
+    return false;
   digits = concatenate(digits, found);
   return true;
 }
@@ -188,7 +199,9 @@ std::optional<Inverse> invert(std::span<const Axis> axes, const Indices& indices
       keys[stand_ins[i].var] = index->operands[key];
       index = Expr(index->operands[1 - key]);
     }
-    if (!shape[i].as_int() && recover_dense_digits(index, stand_ins[i], axes, known, digits)) continue;
+    // Padding can make a constant of an extent that was symbolic.
+    const bool has_symbolic_strides = !shape[i].as_int() || !constant_sizes(extents_of(axes));
+    if (has_symbolic_strides && recover_dense_digits(index, stand_ins[i], axes, known, digits)) continue;
     if (!known.can_prove(Expr(0) <= index && index < shape[i])) return std::nullopt;
     if (!recover_digits(index, stand_ins[i].var, known, digits)) return std::nullopt;
   }

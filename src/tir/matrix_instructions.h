@@ -22,6 +22,8 @@ struct Distribution {
 
   /// The elements of one round.
   int64_t period() const { return run * lanes; }
+  /// How many elements in a row go to one lane and to those next to it, which access memory together.
+  int64_t neighbours() const { return stride == 1 ? period() : run; }
   bool operator==(const Distribution&) const = default;
 };
 
@@ -74,6 +76,9 @@ Expr as_register_value(const MatrixInstruction& instruction, const Expr& operand
 /// bytes of each matrix. The second transposes 16-bit elements on the way.
 inline constexpr std::string_view load_matrices = "ldmatrix";
 inline constexpr std::string_view load_transposed_matrices = "ldmatrix_trans";
+inline bool is_matrix_load(const WarpCall& call) {
+  return call.instruction == load_matrices || call.instruction == load_transposed_matrices;
+}
 /// The digits of a lane's number that say which row it receives from, and which 4 bytes.
 inline constexpr Fragment loaded_matrix{.rows = {1, 8, 4}, .columns = {1, 4, 1}};
 

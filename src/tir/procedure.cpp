@@ -26,7 +26,12 @@ Store assign(const Block& block, const Tuple& values) {
   return store;
 }
 
-bool reduces_over(const For& loop, const Block& block) { return feeds(loop.var, block, IterKind::reduction); }
+/// In loops written by hand, one may move both the result and the term.
+bool reduces_over(const For& loop, const Block& block) {
+  return std::ranges::any_of(block.iters, [&](const Iter& iter) {
+    return iter.kind == IterKind::reduction && uses(iter.binding, loop.var);
+  });
+}
 
 bool can_add_atomically(const Block& block) {
   const DType dtype = block.assignments[0].target->dtype;

@@ -59,6 +59,9 @@ std::vector<Expr> loads_in(const Block& block) {
 }
 
 bool feeds(const Var& loop_var, const Block& block, IterKind kind) {
+  // A loop over a block's results may also say where its terms start.
+  if (kind == IterKind::reduction && !block.initializes && feeds(loop_var, block, IterKind::spatial))
+    return false;
   return std::ranges::any_of(
       block.iters, [&](const Iter& iter) { return iter.kind == kind && uses(iter.binding, loop_var); });
 }

@@ -14,15 +14,27 @@ void require_groups(const Tensor& weights, int64_t groups) {
     fail("cannot divide the weights into {} groups: {}", groups, describe(weights));
 }
 
-/// The sums of products, in the working type.
-Tensor correlate(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups) {
-  const SlidingWindow sliding(x, window, tir::int_constant(x.dtype(), 0));
+void require_filters(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups) {
+  require_window_for(x, window);
+  require_rank(weights, x.rank());
+  require_groups(weights, groups);
+  if (!may_agree(x.shape()[1], weights.shape()[1] * groups))
+    fail("channels differ, with {} group(s): {}", groups, describe({x, weights}));
+  require_shape(weights,
+                concatenate(subrange(weights.shape(), 0, 2), map_to_vector(window, &WindowAxis::size)));
+}
+
+/// The sums of products, as `sums`, over `x` padded with `fill`.
+Tensor correlate(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups, DType sums,
+                 const Expr& fill) {
+  const SlidingWindow sliding(x, window, fill);
+  const auto widen = [&](const Expr& element) { return cast(sums, element); };
   const Expr& batch = x.shape()[0];
   const Expr& filters = weights.shape()[0];
   const Shape shape = concatenate({batch, filters}, sliding.positions());
   const Axis c = make_axis("c", weights.shape()[1]);
   const std::vector<Axis> axes = concatenate({c}, sliding.taps());
-  const tir::Combiner sum = tir::sum_of(working_dtype(x.dtype()));
+  const tir::Combiner sum = tir::sum_of(sums);
   const auto weight = [&](const Expr& filter, const Expr& channel) {
     return widen(weights(concatenate({filter, channel}, vars_of(sliding.taps()))));
   };
@@ -46,6 +58,10 @@ Tensor correlate(const Tensor& x, const Tensor& weights, const Window& window, i
   return reshape(grouped, shape);
 }
 
+Tensor correlate(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups) {
+  return correlate(x, weights, window, groups, working_dtype(x.dtype()), tir::int_constant(x.dtype(), 0));
+}
+
 Tensor finish(const Tensor& sums, const Tensor& x, const OptionalTensor& bias) {
   require_same_dtype({x, bias.value_or(x)});
   return cast(x.dtype(), bias ? add_channel_bias(sums, *bias) : sums);
@@ -63,14 +79,16 @@ Expr taps_per_phase(const WindowAxis& axis) { return simplify(ceil_div(axis.span
 Tensor conv(const Tensor& x, const Tensor& weights, const OptionalTensor& bias, const Window& window,
             int64_t groups) {
   require_same_dtype({x, weights});
-  require_window_for(x, window);
-  require_rank(weights, x.rank());
-  require_groups(weights, groups);
-  if (!may_agree(x.shape()[1], weights.shape()[1] * groups))
-    fail("channels differ, with {} group(s): {}", groups, describe({x, weights}));
-  require_shape(weights,
-                concatenate(subrange(weights.shape(), 0, 2), map_to_vector(window, &WindowAxis::size)));
+  require_filters(x, weights, window, groups);
   return finish(correlate(x, weights, window, groups), x, bias);
+}
+
+Tensor integer_conv(const Tensor& x, const Tensor& weights, const Expr& fill, const Window& window,
+                    int64_t groups) {
+  require_integer(x);
+  require_integer(weights);
+  require_filters(x, weights, window, groups);
+  return correlate(x, weights, window, groups, DType::i32, fill);
 }
 
 Tensor conv_transpose_weights(const Tensor& weights, const Window& window, int64_t groups) {

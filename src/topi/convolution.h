@@ -7,6 +7,9 @@ namespace heddle::topi {
 /// `x` is [batch, channels, spatial...] and `weights` [filters, channels / groups, kernel...].
 Tensor conv(const Tensor& x, const Tensor& weights, const OptionalTensor& bias, const Window& window,
             int64_t groups);
+/// The same for integers of any two types, summed as i32. The padding holds `fill`.
+Tensor integer_conv(const Tensor& x, const Tensor& weights, const Expr& fill, const Window& window,
+                    int64_t groups);
 
 /// A transposed convolution is an ordinary one that computes every phase of the stride as a channel of its
 /// own, followed by a shuffle. That spares the multiplications by the zeros between input elements.

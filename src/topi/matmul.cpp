@@ -9,7 +9,6 @@ namespace heddle::topi {
 namespace {
 
 Axis inner_axis(const Tensor& a, int axis_of_a, const Tensor& b, int axis_of_b) {
-  require_same_dtype({a, b});
   if (!may_agree(a.shape()[axis_of_a], b.shape()[axis_of_b]))
     fail("inner dimensions differ: {}", describe({a, b}));
   return make_axis("k", a.shape()[axis_of_a]);
@@ -23,9 +22,7 @@ Tensor times(const Tensor& x, double factor) {
                                             : cast(x.dtype(), scaled(cast(DType::f64, x), factor));
 }
 
-}  // namespace
-
-Tensor matmul(const Tensor& a, const Tensor& b) {
+Tensor sum_products(const Tensor& a, const Tensor& b, DType sums) {
   require_rank_at_least(a, 1);
   require_rank_at_least(b, 1);
   const Axis k = inner_axis(a, a.rank() - 1, b, std::max(b.rank() - 2, 0));
@@ -37,20 +34,34 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (b.rank() > 1) shape.push_back(b.shape().back());
   const auto term = [&](const Indices& i) {
     const auto load = [&](const Tensor& x, const Indices& matrix_indices) {
-      if (x.rank() == 1) return widen(x(k.var));
-      return widen(
-          x(concatenate(broadcast_indices(batch_shape(x), subrange(i, 0, batch->size())), matrix_indices)));
+      if (x.rank() == 1) return cast(sums, x(k.var));
+      return cast(sums, x(concatenate(broadcast_indices(batch_shape(x), subrange(i, 0, batch->size())),
+                                      matrix_indices)));
     };
     const Expr row = a.rank() > 1 ? i[batch->size()] : Expr();
     const Expr column = b.rank() > 1 ? i.back() : Expr();
     return load(a, {row, k.var}) * load(b, {k.var, column});
   };
-  return cast(a.dtype(), reduce("matmul", shape, {k}, tir::sum_of(working_dtype(a.dtype())), term));
+  return reduce("matmul", shape, {k}, tir::sum_of(sums), term);
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  require_same_dtype({a, b});
+  return cast(a.dtype(), sum_products(a, b, working_dtype(a.dtype())));
+}
+
+Tensor integer_matmul(const Tensor& a, const Tensor& b) {
+  require_integer(a);
+  require_integer(b);
+  return sum_products(a, b, DType::i32);
 }
 
 Tensor gemm(const Tensor& a, const Tensor& b, const OptionalTensor& c, const Gemm& options) {
   require_rank_at_least(a, 1);
   require_rank(b, 2);
+  require_same_dtype({a, b});
   const int inner_of_a = a.rank() - (options.transpose_a && a.rank() > 1 ? 2 : 1);
   const int inner_of_b = options.transpose_b ? 1 : 0;
   const Axis k = inner_axis(a, inner_of_a, b, inner_of_b);
@@ -76,6 +87,7 @@ Tensor grouped_matmul(const Tensor& x, const Tensor& weights, const Tensor& choi
   require_rank(choices, 2);
   require_integer(choices);
   require_shape(choices, {x.shape()[0], choices.shape()[1]});
+  require_same_dtype({x, weights});
   require_same_dtype({x, bias.value_or(x)});
   if (bias) require_shape(*bias, without(weights.shape(), 1));
   const Axis k = inner_axis(x, 1, weights, 1);

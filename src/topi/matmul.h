@@ -6,6 +6,8 @@ namespace heddle::topi {
 
 /// NumPy's matmul: leading axes broadcast, and a vector operand loses its axis.
 Tensor matmul(const Tensor& a, const Tensor& b);
+/// The same for integers of any two types, summed as i32.
+Tensor integer_matmul(const Tensor& a, const Tensor& b);
 
 struct Gemm {
   bool transpose_a = false;

@@ -2,9 +2,11 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -141,6 +143,28 @@ def test_a_bundles_script_runs_it():
     report = subprocess.check_output([sys.executable, "b/run.py", BIN / "heddle-run"], text=True)
     assert "1 passed" in report
     assert "PyTorch" in report
+
+
+def test_a_bundles_script_times_pytorch_by_the_cards_events(monkeypatch, capsys):
+    call(f"heddle check {GPU} --op Conv/timed/f16/1x1 --bundle b")
+    (convolution,) = json.loads(Path("b/cases.json").read_text())
+    assert convolution["operands"] == ["f16[64,1024,14,14]", "f16[256,1024,1,1]"]
+    integers = convolution | {"name": "TopK", "torch": "x[0].topk(5)", "operands": ["i64[3,9]"]}
+    Path("b/results.xml").write_text(
+        '<r><testcase name="Conv/timed/f16/1x1"><property value="0.5"/></testcase>'
+        '<testcase name="TopK"><property value="2"/></testcase><testcase name="failed"/></r>'
+    )
+    torch = mock.MagicMock(__version__="0")
+    torch.cuda.Event().elapsed_time.side_effect = [3.0] * 9 + [1.0] * 18  # Channels last is the faster.
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    runpy.run_path("b/run.py")["compare_with_torch"](
+        [convolution, integers, integers | {"name": "failed"}], 1
+    )
+    assert [line.split() for line in capsys.readouterr().out.splitlines()[3:]] == [
+        ["Conv/timed/f16/1x1", "0.5000", "1.0000", "2.00x"],
+        ["TopK", "2.0000", "1.0000", "0.50x"],
+    ]
+    torch.cuda.set_device.assert_called_once_with(1)
 
 
 def test_the_runtime_alone_says_where_the_emulator_is():

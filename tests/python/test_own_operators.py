@@ -136,13 +136,28 @@ def test_its_own_schedule_survives_differentiation_and_may_pack_a_weight():
 
     hk.operator("my", "Distance", schedule=packed)(distance)
     model = parse(DISTANCE.format(6))
-    with pytest.raises(heddle.Error, match=r'"own".* layout of w, but "w" is not a weight'):
+    with pytest.raises(heddle.Error, match='"own": w is not a weight'):
         heddle.compile(model)
     model.graph.initializer.append(onnx.numpy_helper.from_array(INPUTS["w"], "w"))
     module = heddle.compile(heddle.vjp(heddle.from_onnx(model), ["x"]))
     assert "# transform_layout(w" in module.source("tir")
     y = module.run({"x": INPUTS["x"], "y.cotangent": normal(6, 12)})["y"]
     assert_same([y], [np.sqrt(distances(np.abs(INPUTS["x"]), INPUTS["w"]))])
+
+
+def test_tuning_a_model_tunes_its_own_schedules(tmp_path):
+    def rule(s):
+        s.bind("i", "blocks")
+        s.bind(s.split("j", s.choose("columns", 2, [3, 4]))[1], "thread_x")
+        tried.add(s.choices["columns"])
+
+    tried = set()
+    hk.operator("my", "Distance", schedule=rule)(distance)
+    model = parse("g (float[6, 8] x, float[8, 12] w) => (float[6, 12] y) { y = my.Distance(x, w) }")
+    heddle.tune(model, "nvptx:sm_80", device="emulator", budget_seconds=60, tuning_db=tmp_path / "db")
+    assert tried == {2, 3, 4}
+    module = heddle.compile(model, "nvptx:sm_80", tuning_db=tmp_path / "db", require_tuned=True)
+    assert_same([module.run(INPUTS, "emulator")["y"]], [distances(**INPUTS)])
 
 
 def test_it_gets_each_kind_of_attribute_and_absent_inputs_and_gives_several_outputs():

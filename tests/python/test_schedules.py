@@ -1,6 +1,8 @@
 """Schedules from Python. Each primitive is used once, and the kernel must still give NumPy's answer."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +51,7 @@ ON_CPU = {
     "unroll": lambda s: s.unroll("k"),
     "partition": lambda s: s.partition(s.split("j", 8)[0]),
     "prefetch": lambda s: s.prefetch("b", "j", "k"),
+    "prefetch_for": lambda s: s.prefetch_for("c", "b", "j"),
     "compute_at": lambda s: s.compute_at("twice", "i"),
     "reverse_compute_at": lambda s: s.reverse_compute_at("shifted", "i"),
     "compute_inline": lambda s: s.compute_inline("twice"),
@@ -58,10 +61,29 @@ ON_CPU = {
     "cache_write": lambda s: s.reverse_compute_at(s.cache_write("c"), "j"),
     "transform_layout": lambda s: s.transform_layout("twice", lambda p, q: (q // 4, p, q % 4)),
     "pad": lambda s: s.pad("j", 8),
+    "grow": lambda s: (s.grow("p", 8), s.grow("i", 8)),
+    "cache_partial": lambda s: (s.decompose_reduction("c", "j"), s.cache_partial("c", s.split("k", 4)[1])),
     "rfactor": lambda s: s.rfactor(s.split("k", 4)[1]),
     "decompose_reduction": lambda s: s.decompose_reduction("c", "j"),
 }
+
+
+def pipelined(s):
+    """With a swizzled window of b in shared memory."""
+    s.compute_inline("twice")
+    steps, depth = s.split("k", 6)
+    s.reorder(steps, "j", depth)
+    window = s.cache_read("c", "b")
+    s.transform_layout(window, lambda k, j: (k, j // 4, j % 4 ^ k % 4))
+    s.compute_at(window, steps)
+    s.bind(s.fuse(*s.loops(window)[2:]), "thread_x")
+    s.bind("i", "blocks")
+    s.bind("j", "thread_x")
+    s.pipeline(steps, 2)
+
+
 ON_GPU = {
+    "pipeline": pipelined,
     "bind": on_threads,
     "bind_digit": lambda s: (s.bind("row", "blocks"), s.bind_digit(s.split("column", 8)[1], 1)),
     "distribute": lambda s: (s.bind("row", "blocks"), s.distribute("column", 1, 8, 1)),
@@ -72,7 +94,7 @@ def test_python_and_the_docs_have_every_primitive():
     header = (ROOT / "src/schedule/schedule.h").read_text()
     declarations = header[header.index("// Shaping loops.") : header.index(" private:")]
     primitives = set(re.findall(r"^  \w[^(\n]* (\w+)\((?![^;]*\) const)", declarations, re.MULTILINE))
-    assert primitives == {*ON_CPU, *ON_GPU, "tensorize"}
+    assert primitives == {*ON_CPU, *ON_GPU, "roll", "tensorize"}
     docs = (ROOT / "docs/authoring.md").read_text()
     for name in primitives:
         assert getattr(hk.Schedule, name).__doc__
@@ -141,6 +163,19 @@ def test_choose_gives_the_default_or_the_choice():
     assert (s.choose("rows", 4, [2, 8]), s.choices) == (8, {"rows": 8})
 
 
+def test_tune_finds_the_best_choice_and_passes_over_those_that_are_refused():
+    def rule(s):
+        s.reorder(*(("i", "j") if s.choose("coalesced", 0, [1]) else ("j", "i")))
+        on_threads(s)
+        s.split("k", s.choose("refused", 1, [0]))
+
+    kernel = layer(hk.dim("m", typical=32), hk.dim("n"), 18)
+    tuned = hk.tune(kernel, rule, "nvptx:sm_80", device="emulator", dims={"n": 64}, budget_seconds=60)
+    assert tuned.speedup > 1
+    assert tuned.schedule.choices["coalesced"] == tuned.schedule.choices["refused"] == 1
+    assert_right(hk.build(tuned.schedule, device="emulator"), 32, 64)
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -154,8 +189,20 @@ def test_choose_gives_the_default_or_the_choice():
         (lambda s: hk.build(s, "cuda:sm_90"), "give the target to Schedule"),
         (lambda s: hk.Schedule(hk.vjp(layer())), "loops of its own"),
         (lambda s: hk.Schedule(layer(), "abacus"), "abacus"),
+        (lambda s: hk.tune(layer(hk.dim("m"))), 'give a size for dimension "m"'),
+        (lambda s: hk.tune(layer(), lambda s: s.parallel("k")), "rfactor"),
     ],
 )
 def test_a_mistake_is_explained(mistake, message):
     with pytest.raises(heddle.Error, match=message):
         mistake(hk.Schedule(layer()))
+
+
+def test_the_tutorial_runs():
+    subprocess.run([sys.executable, ROOT / "tutorials" / "own_kernel.py", "43"], check=True)
+
+
+def test_the_examples_in_the_docs_run():
+    text = (ROOT / "docs/authoring.md").read_text().replace("budget_seconds=10", "budget_seconds=0.5")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    hk.unregister("com.example", "Swish")

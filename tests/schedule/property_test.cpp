@@ -51,7 +51,7 @@ TEST(ScheduleProperty, RandomSchedulesMatchTheInterpreter) {
     replayed.replay(parse_trace(to_text(s.trace())));
     RC_ASSERT(to_text(replayed.func()) == text);
   });
-  EXPECT_EQ(accepted.size(), 22) << "some primitive was never accepted; these were: " << join(accepted);
+  EXPECT_EQ(accepted.size(), 25) << "some primitive was never accepted; these were: " << join(accepted);
 }
 
 }  // namespace

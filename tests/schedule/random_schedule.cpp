@@ -126,7 +126,7 @@ void apply_random_step(Schedule& s) {
   std::vector<size_t> all_iterators(block.iters.size());
   std::iota(all_iterators.rbegin(), all_iterators.rend(), 0);
   const Buffer buffer = pick(concatenate(written_buffers(block), read_buffers(block)));
-  switch (pick(0, 25)) {
+  switch (pick(0, 27)) {
     case 0:
     case 1: pick(0, 3) == 0 ? s.split_evenly(loop, pick(1, 4)) : s.split(loop, pick(1, 4)); break;
     case 2: s.fuse({loop, loops[std::min<size_t>(depth + 1, loops.size() - 1)]}); break;
@@ -137,7 +137,10 @@ void apply_random_step(Schedule& s) {
     case 7: s.vectorize(loops.back()); break;
     case 8: s.unroll(loop); break;
     case 9: s.partition(loop); break;
-    case 10: s.prefetch(buffer.name(), loop, pick(loops)); break;
+    case 10:
+      pick(0, 1) == 0 ? s.prefetch(buffer.name(), loop, pick(loops))
+                      : s.prefetch_for(block.name, buffer.name(), loop);
+      break;
     case 11:
     case 12: s.compute_at(neighbour(read_buffers(block), written_buffers), loop); break;
     case 13:
@@ -152,6 +155,8 @@ void apply_random_step(Schedule& s) {
     case 22: s.reindex(block.name, random_regrouping(block)); break;
     case 23: s.cache_operand(block.name, pick(0, 1), all_iterators); break;
     case 24: s.bind(loop, pick<LoopKind>({LoopKind::blocks, LoopKind::thread_y, LoopKind::thread_x})); break;
+    case 25: s.grow(loop, pick(2, 4)); break;
+    case 26: s.cache_partial(block.name, loop); break;
     default: s.decompose_reduction(block.name, loop);
   }
 }

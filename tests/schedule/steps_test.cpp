@@ -78,6 +78,13 @@ TEST_F(Steps, PrefetchWalksTheNextIteration) {
   EXPECT_THAT(lowered(), HasSubstr("prefetch a[i0 * 5 + i1 + 5]"));
 }
 
+TEST_F(Steps, PrefetchForCoversWhatABlockWillTouch) {
+  s.prefetch_for("c", "a", i);
+  EXPECT_THAT(lowered(), HasSubstr("prefetch a[i0 * 5]"));
+  EXPECT_THAT([&] { s.prefetch_for("c", "c", i); }, FailsWith("it is not an input or an output"));
+  EXPECT_THAT([&] { s.prefetch_for("c", "out", i); }, FailsWith("the block does not touch it"));
+}
+
 TEST_F(Steps, RfactorMakesAReductionParallel) {
   EXPECT_THAT([&] { s.parallel(k); },
               FailsWith("cannot parallelize loop k: every iteration writes c[i0, i1]; use rfactor(k) first"));

@@ -14,6 +14,7 @@
 #include "topi/reduction.h"
 #include "topi/rules/cpu.h"
 #include "topi/rules/patterns.h"
+#include "topi/winograd.h"
 
 namespace heddle::topi {
 namespace {
@@ -59,6 +60,14 @@ void check_default_schedule(const tir::Func& func) {
   const Target target = random_target();
   const Schedule before = s;
   schedule_for_cpu(s, target, freedoms);
+  if (pick(0, 1) == 1) {
+    schedule::Choices choices;
+    for (const schedule::Parameter& parameter : s.parameters())
+      choices[parameter.name] = pick(parameter.candidates);
+    s = before;
+    s.set_choices(choices);
+    schedule_for_cpu(s, target, freedoms);
+  }
   for (const Tensor& parameter : concatenate(func.inputs, func.outputs)) {
     const std::string& name = parameter.name();
     const bool is_free =
@@ -149,6 +158,41 @@ TEST(CpuRules, KeepConvolutionsAndPoolsRight) {
     const Tensor y = pick(0, 3) == 3 ? average_pool(x, window, Rounding::floor, Divisor::with_padding)
                                      : conv(x, weights(), {}, window, groups);
     check_default_schedule(chain.finish(chain.decorate(y)));
+  });
+}
+
+TEST(CpuRules, KeepWinogradRight) {
+  check_property(12, [] {
+    Chain chain;
+    const Tensor x = chain.input({pick(1, 2), pick(2, 9), pick(3, 6), pick(4, 9)});
+    const Tensor weights = chain.input({pick(2, 18), x.shape()[1], 3, 3});
+    const tir::Func direct = chain.finish(conv(x, weights, {}, Window(2, {3, 1, 1, 1, pick(0, 1)}), 1));
+    const auto is_sum = [](const tir::Block* block) { return block->combiner.has_value(); };
+    const std::vector<const tir::Block*> blocks = blocks_in(direct.body);
+    const Filtering filtering = match_filtering(**std::ranges::find_if(blocks, is_sum)).value();
+    tir::Func padding = direct;
+    padding.outputs = {filtering.data->buffer};
+    const Tensor padded = call(padding, {x, weights})[0];
+
+    const Array coefficients = filter_coefficients(pick<int>({2, 4}));
+    const Tensor table("coefficients", DType::f32, tir::to_shape(coefficients.shape()));
+    const Tensor filters = transform_filters(filtering, weights, table);
+    const tir::Func tiled =
+        tir::make_func("tiled", {x, weights, table}, {filter_in_tiles(filtering, padded, weights, filters)});
+    const std::vector<Array> inputs = random_inputs(direct, {}, true);
+    RC_ASSERT(tir::difference(interpret(tiled, concatenate(inputs, {coefficients})),
+                              interpret(direct, inputs), 1e-4) == "");
+
+    const Tensor y = filter_in_tiles(filtering, padded, weights, chain.input(filters.shape()));
+    check_default_schedule(chain.finish(chain.decorate(y)));
+  });
+}
+
+TEST(CpuRules, KeepTransposesRight) {
+  check_property(20, [] {
+    Chain chain;
+    const Tensor x = chain.input({pick(1, 3), pick(30, 50), pick(30, 50)});
+    check_default_schedule(chain.finish(transpose(x + chain.input({1}), pick<Ints>({{0, 2, 1}, {2, 0, 1}}))));
   });
 }
 

@@ -52,6 +52,7 @@ from heddle.kernel._kernel import Kernel, jvp, parse, vjp
 from heddle.kernel._operators import operator, unregister
 from heddle.kernel._reductions import argmax, argmin, max, min, prod, reduce, sum
 from heddle.kernel._schedule import Schedule, Target
+from heddle.kernel._tuning import Tuned, tune
 
 __all__ = [
     "BuiltKernel",
@@ -60,6 +61,7 @@ __all__ = [
     "Schedule",
     "Target",
     "Tensor",
+    "Tuned",
     "acos",
     "acosh",
     "argmax",
@@ -103,6 +105,7 @@ __all__ = [
     "sum",
     "tan",
     "tanh",
+    "tune",
     "unregister",
     "vjp",
     "where",

@@ -60,13 +60,11 @@ def operator(
         schedule: Takes steps on a `Schedule` of the definition. If it takes any, the node is not fused.
     """
     names = as_text("domain", domain), as_text("op_type", op_type)
-    if schedule is not None and not callable(schedule):
-        raise wrong_type("schedule", "a function that takes a Schedule", schedule)
+    rule = native_rule(schedule)
 
     def register(function: Definition) -> Definition:
         if not callable(function):
             raise wrong_type("an operator", "a function of tensors", function)
-        rule = None if schedule is None else native_rule(schedule)
         _native.register_operator(*names, lambda *node: _define_node(function, *node), rule)
         return function
 

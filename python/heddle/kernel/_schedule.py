@@ -209,6 +209,10 @@ class Schedule:
         """Fetches what the next iteration of `ahead` reads of an input, a little in each of `spread`."""
         self._step("prefetch", input, ahead, spread)
 
+    def prefetch_for(self, block: Stage, buffer: Stage, loop: str) -> None:
+        """As each iteration of `loop` starts, fetches what `block` will touch of an input or output."""
+        self._step("prefetch_for", block, buffer, loop)
+
     # Using a GPU's warps and matrix units.
 
     def bind_digit(self, loop: str, stride: int) -> None:
@@ -279,6 +283,10 @@ class Schedule:
         """Grows a loop to a multiple, over copies that have zeros added. Gives the copying blocks."""
         return self._step("pad", loop, multiple)
 
+    def grow(self, loop: str, multiple: int) -> None:
+        """Grows a spatial loop of a temporary to a multiple, with no copies. Grow producers first."""
+        self._step("grow", loop, multiple)
+
     # Restructuring reductions.
 
     def rfactor(self, loop: str) -> str:
@@ -288,6 +296,17 @@ class Schedule:
         """
         return self._step("rfactor", loop)[0]
 
+    def cache_partial(self, block: Stage, loop: str) -> str:
+        """Has a decomposed reduction start afresh in a temporary before a loop. Gives the merging block."""
+        return self._step("cache_partial", block, loop)[0]
+
+    def roll(self, peak: Stage, tile: int) -> str:
+        """Takes a softmax and the sums that it weighs in one pass, a tile at a time. Gives the loop of tiles.
+
+        `peak` is a row's maximum, from a finite start. Only `exp(x - peak)` reads it, and only sums read that.
+        """
+        return self._step("roll", peak, tile)[0]
+
     def decompose_reduction(self, block: Stage, loop: str) -> str:
         """Moves a reduction's initialisation to a block of its own, just before a loop. Gives that block."""
         return self._step("decompose_reduction", block, loop)[0]
@@ -296,5 +315,9 @@ class Schedule:
 Rule: TypeAlias = Callable[[Schedule], object]
 
 
-def native_rule(rule: Rule) -> Callable[[_native.Schedule], object]:
+def native_rule(rule: Rule | None) -> Callable[[_native.Schedule], object] | None:
+    if rule is None:
+        return None
+    if not callable(rule):
+        raise wrong_type("a rule", "a function that takes a Schedule", rule)
     return lambda native: rule(Schedule._around(native))

@@ -186,9 +186,12 @@ class Operation {
     const auto library = [&](std::string_view name) {
       return call(fmt::format("{}{}", name, to_ == DType::f32 ? "f" : ""), operands_);
     };
+    if (is_power_of_two(expr_)) return call("exp2f", {b_});
     switch (expr_->op) {
       case Op::min: return helper("minimum");
-      case Op::max: return helper("maximum");
+      case Op::max:
+        return helper(to_ == DType::f32 && expr_->operands[1]->op != Op::constant ? "float_maximum"
+                                                                                  : "maximum");
       case Op::rem: return library("fmod");
       case Op::abs: return library("fabs");
       case Op::round: return library("rint");

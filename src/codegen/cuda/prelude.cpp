@@ -27,6 +27,15 @@ constexpr auto helpers = std::to_array<Helper>({
 __device__ T minimum(T a, T b) { return a < b || a != a ? a : b; })"},
     {"maximum", R"(template <class T>
 __device__ T maximum(T a, T b) { return a > b || a != a ? a : b; })"},
+    {"float_maximum", R"(__device__ inline float float_maximum(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  float greater;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(greater) : "f"(a), "f"(b));
+  return greater;
+#else
+  return a > b || a != a ? a : b;
+#endif
+})"},
     {"wrapping_add", R"(template <class T>
 __device__ T wrapping_add(T a, T b) { return T((unsigned long long)a + (unsigned long long)b); })"},
     {"wrapping_sub", R"(template <class T>

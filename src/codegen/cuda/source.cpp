@@ -11,6 +11,7 @@
 #include "support/error.h"
 #include "support/names.h"
 
+#include "tir/matrix_instructions.h"
 #include "tir/rewrite.h"
 
 namespace heddle::codegen {
@@ -33,7 +34,7 @@ constexpr const char* reserved_words =
     "NULL assert linux unix offsetof va_arg va_copy va_end va_start blockIdx threadIdx uint2 uint4 float2 "
     "float4 "
     "atomicAdd atomicMin atomicMax atomicAnd atomicOr atomicXor atomicExch "
-    "fabs fabsf fmod fmodf rint rintf BadIndex bad_index shared_memory";
+    "exp2f fabs fabsf fmod fmodf rint rintf BadIndex bad_index shared_memory";
 
 /// Hands out identifiers that mean nothing else in a kernel.
 class Identifiers {
@@ -249,16 +250,13 @@ class KernelWriter {
 
   /// Only a copy of 16 bytes may bypass the first cache.
   void write_copy(const AsyncCopy& copy) {
-    const auto address = [&](const Expr& access) {
-      return "&" + element(access->buffer(first_index(access)), "").text;
-    };
-    const std::string target = address(copy.target);
-    const std::string source = address(copy.source);
+    const std::string target = shared_address(copy.target);
+    const std::string source = "&" + first_element(copy.source);
     const bool is_guarded = copy.is_inside.as_int() != 1;
     const std::string size =
         is_guarded ? fmt::format(R"(, "r"({} ? {} : 0))", named(copy.is_inside).text, copy.bytes) : "";
     line(R"(asm volatile("cp.async.{}.shared.global [%0], [%1], {}{};" :: )"
-         R"("r"((unsigned)__cvta_generic_to_shared({})), "l"(__cvta_generic_to_global({})){} : "memory");)",
+         R"("r"({}), "l"(__cvta_generic_to_global({})){} : "memory");)",
          copy.bytes == 16 ? "cg" : "ca", copy.bytes, is_guarded ? ", %2" : "", target, source, size);
   }
 
@@ -276,11 +274,11 @@ class KernelWriter {
   }
 
   void write_statement(const WarpCall& call) {
-    const auto first = [&](const Expr& access) {
-      return element(access->buffer(first_index(access)), "").text;
-    };
+    const auto first = [&](const Expr& access) { return first_element(access); };
     const std::vector<std::string> results = map_to_vector(call.results, first);
-    line("{}", write_warp_call(call, results, map_to_vector(call.operands, first)));
+    line("{}", is_matrix_load(call)
+                   ? write_matrix_load(call, results, shared_address(call.operands[0]))
+                   : write_matrix_product(call, results, map_to_vector(call.operands, first)));
   }
 
   void write_statement(const Atomic& atomic) {
@@ -296,6 +294,17 @@ class KernelWriter {
   static const Expr& first_index(const Expr& access) {
     const Expr& index = access->operands[0];
     return index->op == Op::ramp ? index->operands[0] : index;
+  }
+
+  std::string first_element(const Expr& access) {
+    return element(access->buffer(first_index(access)), "").text;
+  }
+
+  /// The offset is added last, since NVRTC would do a pointer's arithmetic in 64 bits.
+  std::string shared_address(const Expr& access) {
+    return fmt::format("(unsigned)__cvta_generic_to_shared({}) + {} * (unsigned){}",
+                       buffers_.at(access->buffer), size_of(access->dtype),
+                       code(first_index(access)).within(Precedence::prefix));
   }
 
   Code element(const Expr& access, std::string_view qualifier) {

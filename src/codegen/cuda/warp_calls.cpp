@@ -1,6 +1,6 @@
 #include "codegen/cuda/warp_calls.h"
 
-#include <functional>
+#include <span>
 
 #include "support/error.h"
 #include "tir/matrix_instructions.h"
@@ -23,21 +23,19 @@ std::string word(std::string_view constraint, const std::string& element) {
   return fmt::format("\"{}r\"(*(unsigned*)&{})", constraint, element);
 }
 
-std::string write_load(const WarpCall& call, const std::vector<std::string>& results,
-                       const std::string& row) {
+}  // namespace
+
+std::string write_matrix_load(const WarpCall& call, const std::vector<std::string>& results,
+                              const std::string& row) {
   return fmt::format(
-      R"(asm volatile("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [%{}];" : {} : "r"((unsigned)__cvta_generic_to_shared(&{})) : "memory");)",
+      R"(asm volatile("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [%{}];" : {} : "r"({}) : "memory");)",
       results.size(), call.instruction == load_transposed_matrices ? ".trans" : "",
       register_list(0, results.size()), results.size(),
       join(results, [](const std::string& result) { return word("=", result); }), row);
 }
 
-}  // namespace
-
-std::string write_warp_call(const WarpCall& call, const std::vector<std::string>& results,
-                            const std::vector<std::string>& operands) {
-  if (call.instruction == load_matrices || call.instruction == load_transposed_matrices)
-    return write_load(call, results, operands[0]);
+std::string write_matrix_product(const WarpCall& call, const std::vector<std::string>& results,
+                                 const std::vector<std::string>& operands) {
   const MatrixInstruction* instruction = find_matrix_instruction(call.instruction);
   if (instruction == nullptr || instruction->ptx.empty())
     fail("CUDA has no instruction {}", call.instruction);

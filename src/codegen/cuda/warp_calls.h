@@ -5,10 +5,13 @@
 
 #include "tir/stmt.h"
 
+/// A warp's call as one `asm` statement, given the first element of each of its results and operands.
 namespace heddle::codegen {
 
-/// The call as one `asm` statement, given the first element of each of its results and operands.
-std::string write_warp_call(const tir::WarpCall& call, const std::vector<std::string>& results,
-                            const std::vector<std::string>& operands);
+std::string write_matrix_product(const tir::WarpCall& call, const std::vector<std::string>& results,
+                                 const std::vector<std::string>& operands);
+/// `row` is an address in shared memory.
+std::string write_matrix_load(const tir::WarpCall& call, const std::vector<std::string>& results,
+                              const std::string& row);
 
 }  // namespace heddle::codegen

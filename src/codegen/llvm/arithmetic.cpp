@@ -99,13 +99,15 @@ class Arithmetic {
   Value* less(Value* x, Value* y) { return is_signed_ ? ir_.CreateICmpSLT(x, y) : ir_.CreateICmpULT(x, y); }
 
   Value* float_extremum(llvm::CmpInst::Predicate beats) {
+    if (llvm::isa<llvm::Constant>(a_)) std::swap(a_, b_);
     const auto* constant = llvm::dyn_cast<llvm::Constant>(b_);
     const auto* number = llvm::dyn_cast_or_null<llvm::ConstantFP>(
         constant != nullptr && type_->isVectorTy() ? constant->getSplatValue() : constant);
-    // Against a number, one comparison passes NaN on, and x86 has an instruction for exactly that.
-    if (number != nullptr && !number->isNaN()) return ir_.CreateSelect(ir_.CreateFCmp(beats, b_, a_), b_, a_);
-    return ir_.CreateSelect(ir_.CreateFCmpUNO(a_, a_), a_,
-                            ir_.CreateSelect(ir_.CreateFCmp(beats, a_, b_), a_, b_));
+    // One comparison passes on a NaN in the first, and x86 has an instruction for exactly that. In a
+    // reduction the first is the running result, which so need not wait for the test of the second.
+    Value* extremum = ir_.CreateSelect(ir_.CreateFCmp(beats, b_, a_), b_, a_);
+    if (number != nullptr && !number->isNaN()) return extremum;
+    return ir_.CreateSelect(ir_.CreateFCmpUNO(b_, b_), b_, extremum);
   }
 
   Value* call_libm() {

@@ -3,9 +3,11 @@
 #include <llvm/IR/Module.h>
 
 #include <array>
+#include <bit>
 
 #include "codegen/atomics.h"
 #include "codegen/llvm/arithmetic.h"
+#include "codegen/llvm/shuffles.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
@@ -284,21 +286,44 @@ bool Emitter::is_within_buffer(const Expr& access) const {
   return range.min >= 0 && range.max < known_.bounds(access->buffer.shape()[0]).min;
 }
 
+Value* Emitter::load_by_shuffling(const Expr& access) {
+  // A GPU's vectors are separate registers, so it would only load more.
+  if (ir_.GetInsertBlock()->getModule()->getTargetTriple().isGPU()) return nullptr;
+  const auto pattern = lane_pattern_of(access->operands[0]);
+  if (!pattern) return nullptr;
+  auto* type = llvm::cast<llvm::FixedVectorType>(stored_type(access));
+  const int64_t size = known_.bounds(access->buffer.shape()[0]).min;
+  const Expr& index = access->operands[0];
+  const int64_t width = index->op == Op::ramp ? index->operands[1].as_int().value_or(0) : 0;
+  if (const auto column = pattern->base.as_int(); column >= 0 && column < width && width <= access->lanes &&
+                                                  std::has_single_bit<uint64_t>(width) &&
+                                                  size == width * access->lanes)
+    return load_column(ir_, type, buffers_.at(access->buffer).address, static_cast<int>(width),
+                       static_cast<int>(*column));
+  const Interval base = known_.bounds(pattern->base);
+  return load_and_shuffle(ir_, type->getElementType(), address_of(access->buffer(pattern->base)),
+                          pattern->offsets, base.min >= 0 && base.max < size ? size - base.max : 0, mask_);
+}
+
 Value* Emitter::load(const Expr& access) {
   llvm::Type* type = stored_type(access);
-  Value* address = address_of(access);
   Value* zeros = llvm::Constant::getNullValue(type);
   Value* mask = access->lanes > 1 ? mask_ : nullptr;
   Value* value = nullptr;
   if (!is_contiguous(access)) {
-    value = ir_.CreateMaskedGather(type, address, alignment_of(access), mask, zeros);
+    value = load_by_shuffling(access);
+    if (value == nullptr) {
+      value = ir_.CreateMaskedGather(type, address_of(access), alignment_of(access), mask, zeros);
+    } else if (mask != nullptr) {
+      value = ir_.CreateSelect(mask, value, zeros);
+    }
   } else if (mask == nullptr || is_within_buffer(access)) {
-    llvm::LoadInst* whole = ir_.CreateAlignedLoad(type, address, alignment_of(access));
+    llvm::LoadInst* whole = ir_.CreateAlignedLoad(type, address_of(access), alignment_of(access));
     if (buffers_.at(access->buffer).is_constant)
       whole->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(ir_.getContext(), {}));
     value = mask == nullptr ? whole : ir_.CreateSelect(mask, whole, zeros);
   } else {
-    value = ir_.CreateMaskedLoad(type, address, alignment_of(access), mask, zeros);
+    value = ir_.CreateMaskedLoad(type, address_of(access), alignment_of(access), mask, zeros);
   }
   return access->dtype == DType::boolean ? ir_.CreateICmpNE(value, zeros) : value;
 }

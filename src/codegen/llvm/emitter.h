@@ -69,6 +69,8 @@ class Emitter {
                            llvm::function_ref<llvm::Value*()> part);
 
   bool is_within_buffer(const tir::Expr& access) const;
+  /// Null if the lanes lie too far apart, or at distances that are not known.
+  llvm::Value* load_by_shuffling(const tir::Expr& access);
   llvm::Value* load(const tir::Expr& access);
 
   llvm::Value* mask_ = nullptr;  ///< The active lanes, or null for all.

@@ -147,12 +147,12 @@ class GpuEmitter : public Emitter {
   }
 
   void emit_warp_call(const WarpCall& call) override {
-    const bool is_load = call.instruction == load_matrices || call.instruction == load_transposed_matrices;
     const std::vector<Value*> values =
-        is_load ? emit_matrix_load(ir_, call.instruction, call.results.size(), address_of(call.operands[0]))
-                : emit_matrix_product(
-                      ir_, call.instruction,
-                      map_to_vector(call.operands, [&](const Expr& operand) { return emit(operand); }));
+        is_matrix_load(call)
+            ? emit_matrix_load(ir_, call.instruction, call.results.size(), address_of(call.operands[0]))
+            : emit_matrix_product(
+                  ir_, call.instruction,
+                  map_to_vector(call.operands, [&](const Expr& operand) { return emit(operand); }));
     for (size_t i = 0; i < values.size(); ++i) {
       const Expr& result = call.results[i];
       store(result, address_of(result), ir_.CreateBitCast(values[i], stored_type(result)));
@@ -197,7 +197,11 @@ class GpuEmitter : public Emitter {
   Value* emit_operation(const Expr& expr, llvm::ArrayRef<Value*> operands) override {
     if (expr->op == Op::shuffle_xor)
       return shuffle(operands[0], static_cast<int>(expr->operands[1].int_value()));
-    if (needs_math_library(expr)) return call_math_library(expr, operands);
+    if (is_power_of_two(expr)) return call_math_library("exp2", DType::f32, operands[1]);
+    if (needs_math_library(expr))
+      return call_math_library(expr->op == Op::rem ? "fmod" : name_of(expr->op), expr->dtype, operands);
+    if (expr->op == Op::max && expr->dtype == DType::f32 && expr->operands[1]->op != Op::constant)
+      return ir_.CreateMaximum(operands[0], operands[1]);
     if (!is_narrow_index_math(expr)) return Emitter::emit_operation(expr, operands);
     // Registers have 32 bits. The optimiser removes the conversions between one operation and the next.
     Value* result = Emitter::emit_operation(expr, map_to_vector(operands, [&](Value* operand) {
@@ -226,11 +230,10 @@ class GpuEmitter : public Emitter {
     return ir_.CreateBitCast(result, value->getType());
   }
 
-  Value* call_math_library(const Expr& expr, llvm::ArrayRef<Value*> operands) {
+  Value* call_math_library(std::string_view name, DType dtype, llvm::ArrayRef<Value*> operands) {
     llvm::Type* type = operands[0]->getType();
     llvm::FunctionCallee callee = function_->getParent()->getOrInsertFunction(
-        math_function(expr->op == Op::rem ? "fmod" : name_of(expr->op), expr->dtype),
-        llvm::FunctionType::get(type, std::vector(operands.size(), type), false));
+        math_function(name, dtype), llvm::FunctionType::get(type, std::vector(operands.size(), type), false));
     auto* function = llvm::cast<llvm::Function>(callee.getCallee());
     function->setDoesNotAccessMemory();
     function->setDoesNotThrow();

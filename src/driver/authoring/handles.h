@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,9 @@ struct Schedule::Data {
 
 /// Throws unless a symbolic extent is declared with sizes that a kernel can have.
 void require_usable_range(const tir::Var& dim);
+
+/// Throws on a name that is not one of the function's dimensions, or a size outside its range.
+void require_in_range(const tir::Func& func, const std::map<std::string, int64_t>& sizes);
 
 /// Whether schedule steps apply to the function, and it then writes all its outputs.
 bool is_unscheduled_definition(const tir::Func& func);

@@ -73,17 +73,6 @@ void infer_sizes(const tir::Func& func, const Arrays& inputs, Sizes& sizes) {
   }
 }
 
-void require_in_range(const tir::Func& func, const Sizes& sizes) {
-  for (const auto& [name, size] : sizes) {
-    const auto position =
-        index_of(map_to_vector(func.dims, [](const tir::Var& dim) { return dim->name; }), name);
-    if (!position) fail("{} has no dimension \"{}\"", func.name, name);
-    const auto [least, greatest] = func.dims[*position]->range;
-    if (size < least || size > greatest)
-      fail("dimension \"{}\" is {}, outside its range {}..{}", name, size, least, greatest);
-  }
-}
-
 enum class Form : uint8_t { definition, scheduled, procedure };
 
 /// What code is generated for. None of its accesses can stray, and it sets all its outputs.
@@ -115,6 +104,17 @@ Module compile(const tir::Func& func, Form form, const std::vector<int64_t>& siz
 void require_usable_range(const tir::Var& dim) {
   if (dim->range.min < 0 || dim->range.min > dim->range.max || dim->range.max > INT32_MAX)
     fail("the range of dimension \"{}\" must lie within 0..{}, and not be empty", dim->name, INT32_MAX);
+}
+
+void require_in_range(const tir::Func& func, const Sizes& sizes) {
+  for (const auto& [name, size] : sizes) {
+    const auto position =
+        index_of(map_to_vector(func.dims, [](const tir::Var& dim) { return dim->name; }), name);
+    if (!position) fail("{} has no dimension \"{}\"", func.name, name);
+    const auto [least, greatest] = func.dims[*position]->range;
+    if (size < least || size > greatest)
+      fail("dimension \"{}\" is {}, outside its range {}..{}", name, size, least, greatest);
+  }
 }
 
 Kernel::Kernel(tir::Func func) : func_(std::make_shared<const tir::Func>(std::move(func))) {}

@@ -16,14 +16,16 @@ void clear_cache() { driver::Store().clear(); }
 runtime::Program driver::find_or_build_program(relay::Graph graph, const CompileOptions& options) {
   if (!options.cache || !options.dump_dir.empty()) return build_program(std::move(graph), options);
   const Store store;
-  const Target target = resolve_target(options.target);
-  const auto surroundings = store.is_enabled() ? digest_of_surroundings(options, target) : std::nullopt;
-  if (!surroundings) return build_program(std::move(graph), options);
-
+  if (!store.is_enabled()) return build_program(std::move(graph), options);
   report_progress("looking in the cache");
+  const Target target = resolve_target(options.target);
+  const auto surroundings = digest_of_surroundings(options, target);
+  const auto request = digest_of_request(graph, options, target);
+  if (!surroundings || !request) return build_program(std::move(graph), options);
+
   Hasher key;
   key.add(*surroundings);
-  key.add(digest_of_request(graph, options, target));
+  key.add(*request);
   if (std::optional<runtime::Program> found = store.find(key.digest())) return *std::move(found);
 
   // A hit could not repeat a warning, so a compile that gives one is not stored.

@@ -29,6 +29,7 @@ class RequestHasher {
     (add_one(parts), ...);
   }
 
+  bool has_own_rules() const { return has_own_rules_; }
   std::string digest() const { return hasher_.digest(); }
 
  private:
@@ -129,7 +130,9 @@ class RequestHasher {
     add(op, attributes, inputs, outputs, origins, action, regions, definition != nullptr,
         has_own_schedule(node));
     if (definition) add(*definition);
-    if (has_own_schedule(node)) add(to_text(run_own_rule(node, target_).trace()));
+    if (!has_own_schedule(node)) return;
+    has_own_rules_ = true;
+    add(to_text(own_steps(node, target_)));
   }
 
   void add_one(const relay::Output& output) {
@@ -176,16 +179,18 @@ class RequestHasher {
 
   const Target& target_;
   Hasher hasher_;
+  bool has_own_rules_ = false;
   std::map<std::pair<const void*, size_t>, size_t> arrays_;
   std::unordered_map<tir::Var, size_t> symbols_;
 };
 
 }  // namespace
 
-std::string digest_of_request(const relay::Graph& graph, const CompileOptions& options,
-                              const Target& target) {
+std::optional<std::string> digest_of_request(const relay::Graph& graph, const CompileOptions& options,
+                                             const Target& target) {
   RequestHasher hasher(target);
   hasher.add(graph, options, target);
+  if (hasher.has_own_rules() && !options.tuning_db.empty()) return std::nullopt;
   return hasher.digest();
 }
 

@@ -1,5 +1,7 @@
 #include <link.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <filesystem>
 #include <span>
@@ -48,14 +50,17 @@ std::string_view build_id_of(const dl_phdr_info& object) {
   return {};
 }
 
-/// Heddle's own libraries are static, so one object holds them all.
+bool holds(const dl_phdr_info& object, const void* address) {
+  return std::ranges::any_of(segments_of(object), [&](const ElfW(Phdr) & segment) {
+    const auto offset = reinterpret_cast<uintptr_t>(address) - (object.dlpi_addr + segment.p_vaddr);
+    return segment.p_type == PT_LOAD && offset < segment.p_memsz;
+  });
+}
+
+/// Once installed, the compiler and the runtime are two libraries.
 bool holds_heddle(const dl_phdr_info& object) {
-  static const char inside_heddle = 0;
-  for (const ElfW(Phdr) & segment : segments_of(object)) {
-    const auto offset = reinterpret_cast<uintptr_t>(&inside_heddle) - (object.dlpi_addr + segment.p_vaddr);
-    if (segment.p_type == PT_LOAD && offset < segment.p_memsz) return true;
-  }
-  return false;
+  return holds(object, reinterpret_cast<const void*>(&holds_heddle)) ||
+         holds(object, name_of(DType::f32).data());
 }
 
 std::vector<std::string_view> compiler_build_ids() {

@@ -1,5 +1,7 @@
 #include "topi/quantization.h"
 
+#include <algorithm>
+
 #include "importer/operators.h"
 #include "importer/operators/window.h"
 #include "support/error.h"
@@ -15,7 +17,8 @@ namespace {
 
 using topi::Granularity;
 using topi::OptionalTensor;
-using topi::operator*, topi::operator/;  // NOLINT(misc-unused-using-decls): it misses uses of operators.
+// NOLINTNEXTLINE(misc-unused-using-decls): it misses uses of operators.
+using topi::operator-, topi::operator*, topi::operator/;
 
 Granularity granularity(Call& call) {
   return {.axis = call.integer("axis", 1), .block_size = call.integer("block_size", 0)};
@@ -63,22 +66,72 @@ Tensor matrix_parameter(const Tensor& parameter, const Tensor& x, int64_t axis) 
   return parameter.rank() > 1 ? parameter : topi::spread(parameter, x, {.axis = axis});
 }
 
-/// An operand without its zero point, as a node of its own so that weights fold.
-Tensor centred(Call& call, size_t operand, size_t zero_point, int64_t axis) {
-  const Tensor x = call.input(operand);
-  OptionalTensor zero = call.optional_input(zero_point);
-  if (zero) zero = matrix_parameter(*zero, x, axis);
-  return call.emit("centre", topi::subtract_zero_point(x, zero));
+/// An operand of an integer product. Its elements are multiplied as they are stored, which is what matrix
+/// units take, and its zero point is accounted for afterwards.
+struct Factor {
+  Tensor stored;
+  OptionalTensor zero_point;  ///< Absent if it is known to be 0. It broadcasts against `stored`.
+
+  Factor(Call& call, size_t operand, size_t zero, int64_t axis) : stored(call.input(operand)) {
+    if (!call.has_input(zero)) return;
+    zero_point = matrix_parameter(call.input(zero), stored, axis);
+    topi::require_broadcasts_to(*zero_point, stored.shape());
+    const auto known = call.known_elements(call.input(zero));
+    if (known && std::ranges::all_of(*known, [](const Expr& value) { return value.as_int() == 0; }))
+      zero_point.reset();
+  }
+
+  /// Whether one zero point serves all of `axis`, which counts from the end.
+  bool is_uniform_along(int axis) const {
+    return !zero_point || zero_point->rank() < -axis ||
+           topi::is_one(zero_point->shape()[zero_point->rank() + axis]);
+  }
+  Tensor wide_zero_point() const { return topi::cast(DType::i32, *zero_point); }
+  Tensor centred() const { return topi::subtract_zero_point(stored, zero_point); }
+};
+
+/// `(a - za) @ (b - zb) == a @ b - za * sum(b - zb) - sum(a) * zb`. Sums and centred operands are nodes of
+/// their own, so that those of weights fold.
+Tensor integer_matmul(Call& call, const Factor& a, const Factor& b) {
+  if (a.stored.rank() < 2 || b.stored.rank() < 2 || !a.is_uniform_along(-1) || !b.is_uniform_along(-2))
+    return topi::matmul(call.emit("centre", a.centred()), call.emit("centre", b.centred()));
+  Tensor sums = topi::integer_matmul(a.stored, b.stored);
+  if (a.zero_point)
+    sums =
+        sums - a.wide_zero_point() * call.emit("column_sums", topi::sum(b.centred(), {-2}, topi::Dims::keep));
+  if (!b.zero_point) return sums;
+  const Tensor row_sums = topi::sum(topi::cast(DType::i32, a.stored), {-1}, topi::Dims::keep);
+  return sums - call.emit("row_sums", row_sums) * b.wide_zero_point();
 }
 
-Results matmul_integer(Call& call) { return topi::matmul(centred(call, 0, 2, -2), centred(call, 1, 3, -1)); }
+Results matmul_integer(Call& call) {
+  const Factor a(call, 0, 2, -2);
+  return integer_matmul(call, a, Factor(call, 1, 3, -1));
+}
 
-Tensor integer_conv(Call& call, const Tensor& x, const Tensor& weights, const OptionalTensor& bias) {
-  return topi::conv(x, weights, bias, conv_window(call, x, weights), call.integer("group", 1));
+/// Likewise, where the weights have no zero point. The padding is the image's.
+Tensor integer_conv(Call& call, const Factor& x, const Factor& weights, const OptionalTensor& bias) {
+  const topi::Window window = conv_window(call, x.stored, weights.stored);
+  const int64_t groups = call.integer("group", 1);
+  if (weights.zero_point ||
+      (x.zero_point && (x.zero_point->rank() > 0 || x.zero_point->dtype() != x.stored.dtype())))
+    return topi::conv(call.emit("centre", x.centred()), call.emit("centre", weights.centred()), bias, window,
+                      groups);
+  const Expr fill = x.zero_point ? topi::only_element(*x.zero_point) : tir::int_constant(x.stored.dtype(), 0);
+  Tensor sums = topi::integer_conv(x.stored, weights.stored, fill, window, groups);
+  if (x.zero_point) {
+    const Tensor totals =
+        topi::sum(weights.centred(), topi::axis_range(1, weights.stored.rank()), topi::Dims::drop);
+    sums = sums - x.wide_zero_point() * topi::spread(call.emit("filter_sums", totals), sums, {.axis = 1});
+  }
+  if (!bias) return sums;
+  topi::require_same_dtype({sums, *bias});
+  return topi::add_channel_bias(sums, *bias);
 }
 
 Results conv_integer(Call& call) {
-  return integer_conv(call, centred(call, 0, 2, 1), centred(call, 1, 3, 0), std::nullopt);
+  const Factor x(call, 0, 2, 1);
+  return integer_conv(call, x, Factor(call, 1, 3, 0), std::nullopt);
 }
 
 /// The inputs of QLinearMatMul and QLinearConv.
@@ -97,12 +150,13 @@ Tensor requantize(Call& call, const Tensor& sums, int64_t axis_of_a, int64_t axi
 }
 
 Results qlinear_matmul(Call& call) {
-  return requantize(call, topi::matmul(centred(call, a, a_zero, -2), centred(call, b, b_zero, -1)), -2, -1);
+  const Factor left(call, a, a_zero, -2);
+  return requantize(call, integer_matmul(call, left, Factor(call, b, b_zero, -1)), -2, -1);
 }
 
 Results qlinear_conv(Call& call) {
-  const Tensor sums =
-      integer_conv(call, centred(call, a, a_zero, 1), centred(call, b, b_zero, 0), call.optional_input(bias));
+  const Factor image(call, a, a_zero, 1);
+  const Tensor sums = integer_conv(call, image, Factor(call, b, b_zero, 0), call.optional_input(bias));
   topi::only_element(call.input(a_scale));
   return requantize(call, sums, 1, 1);
 }

@@ -100,6 +100,8 @@ class Inference {
   bool is_gap(const Dataflow::Stage& stage, const Expr& expr) const {
     if (expr->op == Op::load) return is_gap_[flow_.tensor_of(stage, expr)];
     if (expr->op == Op::select) return is_gap(stage, expr->operands[1]) || is_gap(stage, expr->operands[2]);
+    if (expr->op == Op::mul && expr->operands[1]->op == Op::constant)
+      return expr->operands[1]->value.real > 0 && is_gap(stage, expr->operands[0]);
     return expr->op == Op::sub && expr->operands[1]->reads_data;
   }
 
@@ -143,9 +145,9 @@ class Inference {
       case Op::ceil:
       case Op::round: return a;
       case Op::exp: return {bounded.kind, 1, !is_gap(stage, expr->operands[0])};
+      case Op::pow: return {bounded.kind, 1, a.kind != Kind::constant || !is_gap(stage, expr->operands[1])};
       case Op::sinh:
-      case Op::cosh:
-      case Op::pow: return {bounded.kind, 1, true};
+      case Op::cosh: return {bounded.kind, 1, true};
       default: return bounded;
     }
   }

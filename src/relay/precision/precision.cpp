@@ -102,8 +102,16 @@ class Redefinition {
     if (rounding_.only_weights || result.dtype() != DType::f32 || rounding_.dtype == DType::f32 ||
         !choice_.is_worth_rounding[id_of(result)])
       return false;
-    return !precision::only_moves(block) ||
+    return !precision::only_moves(block) || is_operand_of_own_product(result) ||
            std::ranges::any_of(read_buffers(block), [&](const auto& source) { return is_rounded(source); });
+  }
+
+  /// Such a copy is a tile in shared memory, where half the bytes will do.
+  bool is_operand_of_own_product(const tir::Buffer& copy) const {
+    return std::ranges::any_of(blocks_in(computed_.node->definition->body), [&](const Block* reader) {
+      return choice_.multiplies_rounded[id_of(reader->assignments[0].target->buffer)] &&
+             contains(read_buffers(*reader), copy);
+    });
   }
 
   tir::Tuple formulas_of(const Block& block) const {

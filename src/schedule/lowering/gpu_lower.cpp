@@ -160,6 +160,7 @@ DeviceKernel lower_launch(Func launch, const Target& target, const Refusal& refu
   flatten_buffers(launch);
   simplify_statements(launch);
   lower_matrix_loads(launch, target);
+  turn_patches(launch, target);
   unroll_loops(launch);
   simplify_statements(launch);
   lower_vector_accesses(launch, target);

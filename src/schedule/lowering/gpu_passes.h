@@ -40,6 +40,9 @@ int64_t plan_shared_memory(tir::Func& launch);
 void synchronize_threads(tir::Func& launch, const tir::Axis& thread, bool rewrites,
                          const std::vector<Window>& windows);
 
+/// Where an unrolled loop of vectors stores contiguously only across them, transposes them in registers
+/// first.
+void turn_patches(tir::Func& launch, const Target& target);
 /// Unrolls vectorized loops, and moves their contiguous, aligned accesses as whole vectors.
 void lower_vector_accesses(tir::Func& launch, const Target& target);
 

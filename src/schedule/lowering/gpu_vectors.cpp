@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "schedule/lowering/gpu_accesses.h"
@@ -87,7 +89,52 @@ class VectorStager {
   std::vector<Buffer> buffers_;
 };
 
+/// The single store of a vectorized loop, if it has one, and the guard around that.
+std::pair<const Store*, Expr> guarded_store(const For& loop) {
+  const auto* guard = loop.body[0].as<If>();
+  if (guard == nullptr) return {loop.body[0].as<Store>(), boolean(true)};
+  return {guard->then_body[0].as<Store>(), guard->condition};
+}
+
+std::optional<Stmt> turned(const For& rows, const For& lanes, const std::vector<Buffer>& visible,
+                           const Target& target) {
+  const auto [store, guard] = guarded_store(lanes);
+  if (store == nullptr || store->assignments.size() != 1 || uses_any(guard, Indices{rows.var, lanes.var}))
+    return std::nullopt;
+  const Expr& place = store->assignments[0].target;
+  const Expr& value = store->assignments[0].value;
+  const auto width_along = [&](const For& loop) {
+    return widest_access({place}, boolean(true), {loop.var, loop.extent}, target);
+  };
+  const auto is_updated = [&](const Expr& load) { return load->buffer == place->buffer; };
+  if (!contains(visible, place->buffer) || width_along(lanes) > 1 || width_along(rows) < 2 ||
+      std::ranges::any_of(loads_in(value), is_updated))
+    return std::nullopt;
+
+  const Buffer patch(place->buffer.name() + "_patch", place->dtype, {rows.extent * lanes.extent});
+  const Expr held = patch(rows.var * lanes.extent + lanes.var);
+  const auto nest = [](const For& outer, const For& inner, const Assignment& assignment) {
+    const For vector{.var = inner.var,
+                     .extent = inner.extent,
+                     .kind = LoopKind::vectorized,
+                     .body = {Store{{assignment}}}};
+    return For{.var = outer.var, .extent = outer.extent, .kind = LoopKind::unrolled, .body = {vector}};
+  };
+  return If{guard, {Allocate{patch, {nest(rows, lanes, {held, value}), nest(lanes, rows, {place, held})}}}};
+}
+
 }  // namespace
+
+void turn_patches(Func& launch, const Target& target) {
+  const std::vector<Buffer> visible = visible_buffers(launch);
+  walk(launch.body, [&](Stmt& stmt) {
+    const auto* rows = stmt.as<For>();
+    if (rows == nullptr || rows->kind != LoopKind::unrolled || rows->body.size() != 1) return;
+    const auto* lanes = rows->body[0].as<For>();
+    if (lanes == nullptr || lanes->kind != LoopKind::vectorized) return;
+    if (auto nests = turned(*rows, *lanes, visible, target)) stmt = std::move(*nests);
+  });
+}
 
 void lower_vector_accesses(Func& launch, const Target& target) {
   const std::vector<Buffer> visible = visible_buffers(launch);
@@ -95,9 +142,7 @@ void lower_vector_accesses(Func& launch, const Target& target) {
     auto* loop = stmt.as<For>();
     if (loop == nullptr || loop->kind != LoopKind::vectorized) return;
     loop->kind = LoopKind::unrolled;
-    const auto* guard = loop->body[0].as<If>();
-    const Expr condition = guard == nullptr ? boolean(true) : guard->condition;
-    const auto* store = (guard == nullptr ? loop->body : guard->then_body)[0].as<Store>();
+    const auto [store, condition] = guarded_store(*loop);
     if (store != nullptr && !uses(condition, loop->var))
       stmt = If{condition, VectorStager(*loop, visible, target).stage(*store)};
   });

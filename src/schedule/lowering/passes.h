@@ -26,5 +26,7 @@ void unroll_loops(tir::Func& func);
 /// Simplifies every expression with what its loops and branches establish, and drops code that cannot run.
 void simplify_statements(tir::Func& func);
 void vectorize_loops(tir::Func& func);
+/// Branches around the loops of a sum whose terms are all zero unless one condition on the data holds.
+void skip_idle_sums(tir::Func& func);
 
 }  // namespace heddle::schedule

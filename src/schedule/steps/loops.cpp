@@ -3,7 +3,6 @@
 #include "schedule/nest.h"
 #include "schedule/schedule.h"
 #include "support/containers.h"
-#include "support/math.h"
 #include "tir/compute.h"
 #include "tir/printer.h"
 #include "tir/rewrite.h"
@@ -17,9 +16,6 @@ namespace {
 
 constexpr int64_t max_vector_lanes = 256;
 constexpr int64_t max_unrolled_iterations = 1024;
-/// No target's cache line is shorter.
-constexpr int64_t prefetched_bytes = 64;
-constexpr int64_t max_hints_per_step = 8;
 
 std::vector<std::string> names_of(const std::vector<Loop>& loops) {
   return map_to_vector(loops, &Loop::name);
@@ -41,14 +37,6 @@ void require_constant_extent(const For& loop, int64_t limit, const Refusal& refu
   const auto extent = loop.extent.as_int();
   if (!extent || *extent > limit)
     refuse("its extent is {}, not a constant of at most {}; split it first", to_text(loop.extent), limit);
-}
-
-/// Whether a box of `extents` is one run of memory.
-bool is_contiguous(const Shape& extents, const Shape& shape) {
-  const auto outermost =
-      std::ranges::find_if(extents, [](const Expr& extent) { return extent.as_int() != 1; });
-  return outermost != extents.end() &&
-         std::equal(outermost + 1, extents.end(), shape.begin() + (outermost + 1 - extents.begin()));
 }
 
 For& splittable_loop(Func& func, const Loop& loop, int64_t factor) {
@@ -227,46 +215,6 @@ void Schedule::unroll(const Loop& loop) {
 void Schedule::partition(const Loop& loop) {
   find_loop(func_, loop.name).loop().partitioned = true;
   trace_.push_back({"partition", {loop.name}});
-}
-
-void Schedule::prefetch(const std::string& input, const Loop& ahead, const Loop& spread) {
-  const Refusal refuse("prefetch {} ahead of loop {}", input, ahead.name);
-  const Buffer buffer = find_buffer(func_, input);
-  const Site outer = find_loop(func_, ahead.name);
-  const Site inner = find_loop(func_, spread.name);
-  const auto depth = inner.depth_of(outer.loop());
-  if (!contains(func_.inputs, buffer)) refuse("it is not an input, so it may not be computed yet");
-  if (!depth) refuse("loop {} is not inside it", spread.name);
-  if (inner.loop().kind == LoopKind::vectorized) refuse("loop {} is vectorized", spread.name);
-  refuse.unless_outside_instruction(inner);
-  const std::vector<Site> readers = readers_of(func_, {buffer});
-  if (std::ranges::none_of(readers,
-                           [&](const Site& reader) { return reader.depth_of(outer.loop()).has_value(); }))
-    refuse("nothing in the loop reads it");
-
-  const Region region = region_read(func_, {buffer}, outer);
-  const Shape extents = map_to_vector(region, &Range::extent);
-  const std::vector<Axis> steps =
-      concatenate(inner.axes(*depth + 1), {{inner.loop().var, inner.loop().extent}});
-  const Expr per_step = simplify(ceil_div(element_count(extents), element_count(extents_of(steps))));
-  const int64_t per_hint = prefetched_bytes / static_cast<int64_t>(size_of(buffer.dtype()));
-  const int64_t hints =
-      std::min(heddle::ceil_div(per_step.as_int().value_or(1), per_hint), max_hints_per_step);
-  for (int64_t hint = hints; hint-- > 0;) {
-    const Expr position = flatten_indices(vars_of(steps), extents_of(steps)) * per_step + hint * per_hint;
-    Indices element = unflatten_index(position, extents);
-    if (is_contiguous(extents, buffer.shape())) {
-      // A hint may run off the end of its row, which spares the divisions.
-      std::ranges::fill(element, 0);
-      element.back() = position;
-    }
-    for (size_t axis = 0; axis < region.size(); ++axis) {
-      element[axis] =
-          substitute(region[axis].min, {{outer.loop().var, outer.loop().var + 1}}) + element[axis];
-    }
-    inner.loop().body.insert(inner.loop().body.begin(), Prefetch{buffer(element)});
-  }
-  trace_.push_back({"prefetch", {input, ahead.name, spread.name}});
 }
 
 }  // namespace heddle::schedule

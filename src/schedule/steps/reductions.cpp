@@ -95,6 +95,36 @@ std::string Schedule::rfactor(const Loop& loop) {
   return name;
 }
 
+std::string Schedule::cache_partial(const std::string& block, const Loop& loop) {
+  const Refusal refuse("keep the part of {} in loop {} apart", block, loop.name);
+  const Site site = find_block(func_, block);
+  const Site outer = find_loop(func_, loop.name);
+  Block& partial = site.block();
+  if (!partial.combiner || partial.initializes) refuse("it is not a decomposed reduction");
+  refuse.unless_transparent(partial);
+  const auto depth = site.depth_of(outer.loop());
+  if (!depth || blocks_in(outer.loop().body).size() != 1) refuse("the block is not all that the loop holds");
+
+  const SpatialLoops spatial(site, *depth, loop_names_);
+  Tuple parts;
+  for (size_t i = 0; i < spatial.targets.size(); ++i) {
+    const Buffer& whole = spatial.targets[i]->buffer;
+    const Buffer part = new_temporary(whole.name() + "_part", whole.dtype(), whole.shape());
+    parts.push_back(part(spatial.targets[i]->operands));
+    partial.assignments[i].target = part(partial.assignments[i].target->operands);
+  }
+  Block merge = spatial.block;
+  const std::string name = merge.name = stage_names_.fresh(block + "_merge");
+  const Tuple merged = (*partial.combiner)(spatial.targets, parts);
+  for (size_t i = 0; i < merged.size(); ++i) merge.assignments.push_back({spatial.targets[i], merged[i]});
+
+  Stmt start = initialization(site, *depth, stage_names_.fresh(block + "_part_init"), loop_names_);
+  outer.insert_after(spatial.around(std::move(merge)));
+  outer.insert_before(std::move(start));
+  trace_.push_back({"cache_partial", {block, loop.name}});
+  return name;
+}
+
 std::string Schedule::decompose_reduction(const std::string& block, const Loop& loop) {
   const Refusal refuse("initialize {} before loop {}", block, loop.name);
   const Site site = find_block(func_, block);

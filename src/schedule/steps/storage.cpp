@@ -34,10 +34,39 @@ Shape with_extent(Shape shape, size_t axis, const Expr& extent) {
   return shape;
 }
 
+/// The iterator that `loop` is the whole of, in a block that is free to have more of it.
+Iter& extensible_iterator(Func& func, const Site& site, const For& loop, int64_t multiple,
+                          const Refusal& refuse) {
+  Block& block = site.block();
+  refuse.unless_movable(func, site);
+  refuse.unless_serial(loop);
+  if (multiple < 1 || multiple > INT32_MAX) refuse("{} is not a usable multiple", multiple);
+  const auto iter = std::ranges::find(block.iters, loop.var, &Iter::binding);
+  if (iter == block.iters.end() || iter->extent != loop.extent || uses(block.predicate, iter->binding))
+    refuse("it is not a whole axis of block {}; pad before splitting", block.name);
+  if (iter->kind != IterKind::spatial) return *iter;
+  if (!writes_plainly(block)) refuse("the layout of its result was changed; do that afterwards");
+  for (const Buffer& result : written_buffers(block)) {
+    if (contains(func.outputs, result))
+      refuse("{} is an output; use cache_write({}) first", result.name(), block.name);
+  }
+  return *iter;
+}
+
+/// Gives a block's results the extent that its spatial iterator now has.
+void extend_results(Func& func, const Block& block, const Iter& iter) {
+  const size_t axis = *index_of(block.assignments[0].target->operands, iter.var);
+  for (const Buffer& result : written_buffers(block)) {
+    replace_buffer(func, result,
+                   Buffer(result.name(), result.dtype(), with_extent(result.shape(), axis, iter.extent)),
+                   std::identity());
+  }
+}
+
 }  // namespace
 
-Buffer Schedule::insert_copy(const Buffer& source, const std::string& suffix, const Shape& shape,
-                             size_t position) {
+Stmt Schedule::padded_copy(const Buffer& source, const std::string& suffix, const Shape& shape,
+                           const Expr& fill) {
   const Buffer copy = new_temporary(source.name() + suffix, source.dtype(), shape);
   Block block{.name = copy.name()};
   Expr inside = boolean(true);
@@ -47,10 +76,15 @@ Buffer Schedule::insert_copy(const Buffer& source, const std::string& suffix, co
     block.iters.push_back({axis.var, axis.extent});
   }
   const Indices element = vars_of(axes_of(block));
-  block.assignments = {
-      {copy(element), if_then_else(inside, source(element), int_constant(source.dtype(), 0))}};
-  func_.body.insert(func_.body.begin() + position, new_nest(std::move(block)));
-  return copy;
+  block.assignments = {{copy(element), if_then_else(inside, source(element), fill)}};
+  return new_nest(std::move(block));
+}
+
+Buffer Schedule::insert_copy(const Buffer& source, const std::string& suffix, const Shape& shape,
+                             size_t position) {
+  func_.body.insert(func_.body.begin() + position,
+                    padded_copy(source, suffix, shape, int_constant(source.dtype(), 0)));
+  return func_.temporaries.back();
 }
 
 std::string Schedule::cache_read(const std::string& block, const std::string& buffer) {
@@ -199,21 +233,8 @@ std::vector<std::string> Schedule::pad(const Loop& loop, int64_t multiple) {
   const Site site = find_loop(func_, loop.name);
   const Site block_site = find_block(func_, blocks_in(site.loop().body)[0]->name);
   Block& block = block_site.block();
-  refuse.unless_movable(func_, block_site);
-  refuse.unless_serial(site.loop());
-  if (multiple < 1 || multiple > INT32_MAX) refuse("{} is not a usable multiple", multiple);
-  const auto iter = std::ranges::find(block.iters, site.loop().var, &Iter::binding);
-  if (iter == block.iters.end() || iter->extent != site.loop().extent ||
-      uses(block.predicate, iter->binding)) {
-    refuse("it is not a whole axis of block {}; pad before splitting", block.name);
-  }
+  Iter* iter = &extensible_iterator(func_, block_site, site.loop(), multiple, refuse);
   const bool is_spatial = iter->kind == IterKind::spatial;
-  if (is_spatial && !writes_plainly(block))
-    refuse("the layout of its result was changed; do that afterwards");
-  for (const Buffer& result : written_buffers(block)) {
-    if (is_spatial && contains(func_.outputs, result))
-      refuse("{} is an output; use cache_write({}) first", result.name(), block.name);
-  }
 
   std::vector<Expr> loads = loads_in(block);
   std::erase_if(loads, [&](const Expr& load) { return !uses(load, iter->var); });
@@ -242,14 +263,7 @@ std::vector<std::string> Schedule::pad(const Loop& loop, int64_t multiple) {
   const std::string name = block.name;
   const Expr extent = simplify(ceil_div(iter->extent, multiple) * multiple);
   site.loop().extent = iter->extent = extent;
-  if (is_spatial) {
-    const size_t axis = *index_of(block.assignments[0].target->operands, var);
-    for (const Buffer& result : written_buffers(block)) {
-      replace_buffer(func_, result,
-                     Buffer(result.name(), result.dtype(), with_extent(result.shape(), axis, extent)),
-                     std::identity());
-    }
-  }
+  if (is_spatial) extend_results(func_, block, *iter);
   std::vector<std::string> copies;
   Substitution padded_loads;
   for (const Expr& load : loads) {
@@ -262,6 +276,39 @@ std::vector<std::string> Schedule::pad(const Loop& loop, int64_t multiple) {
     assignment.value = substitute(assignment.value, padded_loads);
   trace_.push_back({"pad", {loop.name, std::to_string(multiple)}});
   return copies;
+}
+
+void Schedule::grow(const Loop& loop, int64_t multiple) {
+  const Refusal refuse("grow loop {}", loop.name);
+  const Site site = find_loop(func_, loop.name);
+  const Site block_site = find_block(func_, blocks_in(site.loop().body)[0]->name);
+  Iter& iter = extensible_iterator(func_, block_site, site.loop(), multiple, refuse);
+  if (iter.kind != IterKind::spatial) refuse("more terms would change the reduction; use pad");
+
+  // An empty axis stays empty, so there is always a last element to repeat.
+  const Substitution within{{iter.var, min(iter.var, iter.extent - 1)}};
+  const Expr extent = simplify(ceil_div(iter.extent, multiple) * multiple);
+  const auto has_grown = [&](const Expr& load) {
+    const std::vector<Site> writers = writers_of(func_, load->buffer);
+    for (size_t axis = 0; axis < load->operands.size(); ++axis) {
+      const Expr& index = load->operands[axis];
+      if (uses(index, iter.var) && (index != iter.var || load->buffer.shape()[axis] != extent)) return false;
+    }
+    return !writers.empty() && writes_plainly(writers[0].block());
+  };
+  const auto stay_within = [&](const Expr& part) {
+    if (part->op == Op::if_then_else)
+      return if_then_else(substitute(part->operands[0], within), part->operands[1], part->operands[2]);
+    const bool may_stray = part->op == Op::checked_index || (part->op == Op::load && !has_grown(part));
+    return may_stray ? substitute(part, within) : part;
+  };
+  if (!Analyzer().can_prove(eq(extent, iter.extent))) {
+    for (Assignment& assignment : block_site.block().assignments)
+      assignment.value = rewrite(assignment.value, stay_within);
+    site.loop().extent = iter.extent = extent;
+    extend_results(func_, block_site.block(), iter);
+  }
+  trace_.push_back({"grow", {loop.name, std::to_string(multiple)}});
 }
 
 }  // namespace heddle::schedule

@@ -8,13 +8,13 @@
 //       follower(tile)
 
 #include <bit>
-#include <map>
 #include <numeric>
 
 #include "support/containers.h"
 #include "support/math.h"
 #include "tir/compute.h"
 #include "tir/rewrite.h"
+#include "topi/rules/register_tile.h"
 #include "topi/rules/stages.h"
 
 namespace heddle::topi {
@@ -29,51 +29,6 @@ constexpr int64_t enough_tasks = 12;
 /// Fetching or packing a panel is cheap once this many tiles share it.
 constexpr int64_t tiles_per_packing = 16;
 
-struct Tile {
-  int64_t rows = 1;
-  int64_t vectors = 1;
-};
-
-/// The time for one step of the sum, in tenths of a multiply-add.
-int64_t step_cost(const Target& target, Tile tile) {
-  if (tile.rows == 0 || tile.vectors == 0) return 0;
-  const int64_t multiply_adds = 10 * tile.rows * tile.vectors;
-  const int64_t loads = 10 * (tile.rows + tile.vectors);
-  const int64_t latency = int64_t{11} * target.multiply_adds_in_flight;  // Exactly enough leaves no slack.
-  // Loads are never quite free, and the weights stream from the second-level cache a whole vector at a time.
-  return std::max({multiply_adds, loads, latency}) + tile.rows + 3 * tile.vectors;
-}
-
-/// The tiles that fit in registers beside their operands, by the cost of covering the result with them,
-/// ragged edges included.
-std::multimap<int64_t, Tile> tiles_by_cost(const Target& target, int64_t rows, int64_t vectors) {
-  std::multimap<int64_t, Tile> tiles;
-  for (int64_t r = 1; r <= std::min(rows, max_tile_rows); ++r) {
-    const auto panel_cost = [&](int64_t v) {
-      return rows / r * step_cost(target, {r, v}) + step_cost(target, {rows % r, v});
-    };
-    for (int64_t v = 1; v <= vectors && r * v + (r > 1 ? v : 0) + 1 <= target.vector_registers; ++v)
-      tiles.emplace(vectors / v * panel_cost(v) + panel_cost(vectors % v), Tile{r, v});
-  }
-  return tiles;
-}
-
-Tile choose_tile(const RuleContext& context, int64_t rows, int64_t vectors) {
-  constexpr size_t most_widths = 4;
-  constexpr size_t most_heights = 3;
-  const std::multimap<int64_t, Tile> tiles = tiles_by_cost(context.target, rows, vectors);
-  std::vector<int64_t> widths;
-  for (const auto& [cost, tile] : tiles) {
-    if (widths.size() < most_widths) push_unique(widths, tile.vectors);
-  }
-  const int64_t width = context.s.choose("tile_vectors", widths[0], widths);
-  std::vector<int64_t> heights;
-  for (const auto& [cost, tile] : tiles) {
-    if (tile.vectors == width && heights.size() < most_heights) heights.push_back(tile.rows);
-  }
-  return {context.s.choose("tile_rows", heights[0], heights), width};
-}
-
 class ContractionRule {
  public:
   ContractionRule(const RuleContext& context, const std::string& anchor)
@@ -83,7 +38,8 @@ class ContractionRule {
         match_(*match_contraction(block_)),
         summed_(by_falling_stride(vars_of(axes_of(block_, IterKind::reduction)), match_.data)),
         lanes_(std::min<int64_t>(context.lanes(block_), std::bit_ceil<uint64_t>(count({match_.column})))),
-        tile_(choose_tile(context, count(match_.rows), heddle::ceil_div(count({match_.column}), lanes_))),
+        tile_(choose_register_tile(context, count(match_.rows),
+                                   heddle::ceil_div(count({match_.column}), lanes_), max_tile_rows)),
         is_prepacked_(pack_constant_weights()) {
     for (const Var& var : match_.batch) (is_interleaved(var) ? groups_ : batch_).push_back(var);
   }
@@ -123,6 +79,7 @@ class ContractionRule {
     if (context_.is_worth_threads({block_.name})) {
       for (const Loop& loop : tasks) s_.parallel(loop);
     }
+    prefetch_streams(follower, tiles, panels, last_rolled);
     if (!is_prepacked_) return pack_weights_at(tasks.back());
     if (panels_per_strip() < panel_count() && s_.choose_flag("prefetch", true))
       s_.prefetch(match_.weights->buffer.name(), strips, last_rolled);
@@ -184,12 +141,30 @@ class ContractionRule {
     return std::clamp<int64_t>(for_threads, 1, for_cache);
   }
 
+  /// Tiles walk through several rows at once, which the processor's own prefetcher follows badly.
+  void prefetch_streams(const std::string& follower, const Loop& tiles, const Loop& panels, const Loop& sum) {
+    const auto is_stream = [&](const Buffer& buffer) {
+      return bytes(typical_size(buffer.shape())) > context_.target.l2_bytes / 2 &&
+             !context_.is_constant(buffer) && !contains(s_.func().temporaries, buffer);
+    };
+    const Buffer& data = match_.data->buffer;
+    const bool has_dense_rows =
+        !match_.rows.empty() && first_step(match_.data, match_.rows.back()) == count(summed_);
+    if (is_stream(data) && has_dense_rows && s_.choose_flag("prefetch_data", true))
+      s_.prefetch(data.name(), tiles, sum);
+    const Block& last = s_.block(follower);
+    for (const Buffer& buffer : concatenate(read_buffers(last), written_buffers(last))) {
+      if (is_stream(buffer) && s_.choose_flag("prefetch_results", true))
+        s_.prefetch_for(follower, buffer.name(), panels);
+    }
+  }
+
   /// Returns the innermost loop of the sum that stays a loop.
   Loop unroll_innermost(std::vector<Loop>& sum) {
     std::ranges::stable_partition(sum, [&](const Loop& loop) { return s_.extent(loop).as_int() == 1; });
     const int64_t extent = s_.extent(sum.back()).as_int().value_or(1);
-    const int64_t sum_unrolling = s_.choose("sum_unrolling", 4, {1, 2, 8});
-    int64_t factor = extent <= 2 * sum_unrolling ? extent : sum_unrolling;
+    const int64_t sum_unrolling = choose_sum_unrolling(s_, tile_);
+    int64_t factor = extent < 2 * sum_unrolling ? extent : sum_unrolling;
     while (extent % factor != 0) --factor;
     const auto [rolled, unrolled] = s_.split(sum.back(), factor);
     s_.unroll(unrolled);
@@ -274,7 +249,7 @@ class ContractionRule {
   const Contraction match_;
   const std::vector<Var> summed_;  ///< In loop order.
   const int64_t lanes_;
-  const Tile tile_;
+  const RegisterTile tile_;
   const bool is_prepacked_;
   std::vector<Var> batch_;   ///< Outside the blocks of rows.
   std::vector<Var> groups_;  ///< Inside them.

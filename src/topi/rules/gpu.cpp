@@ -4,6 +4,8 @@
 #include "support/math.h"
 #include "tir/extents.h"
 #include "tir/rewrite.h"
+#include "topi/rules/attention.h"
+#include "topi/rules/gpu_matrices.h"
 #include "topi/rules/gpu_stages.h"
 
 namespace heddle::topi {
@@ -24,7 +26,7 @@ void schedule_elementwise(const RuleContext& context, const std::string& block) 
   const int64_t vectors =
       heddle::ceil_div(std::clamp<int64_t>(upper_bound(s.extent(all)), 1, INT32_MAX), lanes);
   const auto [all_vectors, lane] = s.split(all, lanes);
-  const auto [blocks, threads] = s.split(all_vectors, std::min(vectors, threads_per_block));
+  const auto [blocks, threads] = s.split(all_vectors, std::min(vectors, choose_threads_per_block(s)));
   s.bind(blocks, LoopKind::blocks);
   s.bind(threads, LoopKind::thread_x);
   s.vectorize(lane);
@@ -38,7 +40,7 @@ void share_outer_loops(Schedule& s, const std::string& block) {
   loops.resize(std::ranges::find_if(iters, [](const Iter& iter) { return iter.kind != IterKind::spatial; }) -
                iters.begin());
   if (loops.empty()) return;
-  const auto [blocks, threads] = s.split(s.fuse(loops), threads_per_block);
+  const auto [blocks, threads] = s.split(s.fuse(loops), choose_threads_per_block(s));
   s.bind(blocks, LoopKind::blocks);
   s.bind(threads, LoopKind::thread_x);
 }
@@ -51,7 +53,9 @@ std::vector<std::string> schedule_nest(const RuleContext& context, const std::st
   const std::string last = reduces ? s.cache_write(block) : block;
   const std::vector<std::string> unplaced = reduces ? concatenate(before, {block}) : before;
   if (const auto anchor = anchor_of(context, s.block(last), unplaced, is_matmul)) {
-    return concatenate(schedule_gpu_matmul(context, *anchor, last), {*anchor});
+    const auto rule =
+        suits_matrix_unit(context, s.block(*anchor)) ? schedule_matrix_product : schedule_gpu_matmul;
+    return concatenate(rule(context, *anchor, last), {*anchor});
   }
   std::vector<std::string> reductions = schedule_gpu_rows(context, last, unplaced);
   // It reads statistics of coarser rows than its own, which an earlier launch must then provide.
@@ -61,6 +65,10 @@ std::vector<std::string> schedule_nest(const RuleContext& context, const std::st
 }
 
 }  // namespace
+
+int64_t choose_threads_per_block(Schedule& s) {
+  return s.choose("block_threads", threads_per_block, {64, 128, 512});
+}
 
 int64_t planned_size(const Expr& extent) { return std::clamp<int64_t>(typical_value(extent), 1, INT32_MAX); }
 
@@ -110,15 +118,22 @@ int64_t access_lanes(const RuleContext& context, const std::vector<std::string>&
   return std::min(lanes, most_lanes);
 }
 
-void schedule_for_gpu(Schedule& s, const Target& target) {
+void schedule_for_gpu(Schedule& s, const Target& target, const Freedoms& freedoms) {
   if (!can_schedule(s)) {
     for (const std::string& block : block_names(s)) share_outer_loops(s, block);
     return;
   }
-  const Freedoms none;
-  const RuleContext context{s, target, none};
+  const RuleContext context{s, target, freedoms};
+  if (const auto attention = match_attention(s)) {
+    schedule_each_nest(context, schedule_nest, schedule_gpu_attention(context, *attention));
+    return;
+  }
   for (const std::string& block : block_names(s)) {
-    if (match_contraction(s.block(block))) make_matmul(s, block);
+    if (suits_matrix_unit(context, s.block(block))) {
+      make_matrix_product(context, block);
+    } else if (match_contraction(s.block(block))) {
+      make_matmul(s, block, vars_of(axes_of(s.block(block), IterKind::reduction)));
+    }
   }
   inline_stages(context);
   schedule_each_nest(context, schedule_nest);

@@ -2,6 +2,7 @@
 
 #include "schedule/schedule.h"
 #include "support/target.h"
+#include "topi/rules/cpu.h"
 
 namespace heddle::topi {
 
@@ -9,7 +10,7 @@ namespace heddle::topi {
 /// their rows are too long to stay in registers. This is algebra, so no schedule step could do it.
 tir::Func with_online_softmax(const tir::Func& func, const Target& target);
 
-/// The default schedule for a GPU. Takes any function, and leaves its parameters row-major.
-void schedule_for_gpu(schedule::Schedule& s, const Target& target);
+/// The default schedule for a GPU. Takes any function, and leaves its parameters row-major, constants apart.
+void schedule_for_gpu(schedule::Schedule& s, const Target& target, const Freedoms& freedoms = {});
 
 }  // namespace heddle::topi

@@ -39,15 +39,17 @@ bool reads_along_its_sum(const Block& block) {
   });
 }
 
-Group group_for(const Target& target, const Expr& row, int64_t widest_lanes) {
+Group group_for(const RuleContext& context, const Expr& row, int64_t widest_lanes) {
   const int64_t lanes = Analyzer().can_prove(eq(floor_mod(row, widest_lanes), 0)) ? widest_lanes : 1;
   const int64_t length = planned_size(row);
   const auto one_vector_each = static_cast<int64_t>(std::bit_ceil<uint64_t>(length / lanes));
   const auto enough_registers =
       static_cast<int64_t>(std::bit_ceil<uint64_t>(heddle::ceil_div(length, elements_in_registers)));
-  return {std::min(std::max(std::min<int64_t>(one_vector_each, target.warp_size), enough_registers),
-                   max_threads_per_row),
-          lanes};
+  const int64_t most = std::min(one_vector_each, max_threads_per_row);
+  const int64_t usual =
+      std::min(std::max(std::min<int64_t>(one_vector_each, context.target.warp_size), enough_registers),
+               max_threads_per_row);
+  return {choose_near(context.s, "row_threads", usual, most), lanes};
 }
 
 /// An operand that all rows share, such as a norm's scale, stays in registers while a group takes rows in
@@ -131,9 +133,9 @@ std::vector<std::string> schedule_gpu_rows(const RuleContext& context, const std
   const bool shares_rows =
       reads_along_its_sum(s.block(reductions.back())) ||
       planned_size(length) >= (rows < many_rows ? threads_per_block : longest_serial_sum);
-  const Group group =
-      shares_rows ? group_for(context.target, length, access_lanes(context, concatenate(reductions, {last})))
-                  : Group{};
+  const Group group = shares_rows
+                          ? group_for(context, length, access_lanes(context, concatenate(reductions, {last})))
+                          : Group{};
 
   for (const std::string& name : reductions) {
     const Block block = s.block(name);
@@ -149,7 +151,7 @@ std::vector<std::string> schedule_gpu_rows(const RuleContext& context, const std
   const int64_t rows_per_block =
       group.threads > context.target.warp_size
           ? 1
-          : std::clamp<int64_t>(upper_bound(all_rows), 1, threads_per_block / group.threads);
+          : std::clamp<int64_t>(upper_bound(all_rows), 1, choose_threads_per_block(s) / group.threads);
   const auto [groups, row] = s.split(loops[0], group.threads == 1 ? 1 : rows_per_group(s.block(last), rows));
   const auto [blocks, in_block] = s.split(groups, rows_per_block);
   for (const std::string& name : reductions) s.compute_at(name, row);

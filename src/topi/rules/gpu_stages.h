@@ -12,6 +12,8 @@ inline constexpr int64_t elements_in_registers = 16;
 inline constexpr int64_t max_threads_per_row = 512;
 inline constexpr int64_t longest_row_in_registers = max_threads_per_row * elements_in_registers;
 
+/// `threads_per_block`, unless the tuner has found better.
+int64_t choose_threads_per_block(Schedule& s);
 /// The size that tiles and groups of threads are chosen for. Any other in the extent's range works too.
 int64_t planned_size(const tir::Expr& extent);
 /// Reindexes a block with one iterator for each group of its present ones.
@@ -26,8 +28,10 @@ std::vector<tir::Expr> main_loads(const tir::Block& block);
 int64_t access_lanes(const RuleContext& context, const std::vector<std::string>& blocks);
 
 /// Rewrites a contraction as `result[b, u, v] += left[b, k, u] * right[b, k, v]`, over copies of its
-/// operands.
-void make_matmul(Schedule& s, const std::string& block);
+/// operands. `depth` is the iterators of its sum, in the order that `k` is to take them.
+void make_matmul(Schedule& s, const std::string& block, const std::vector<tir::Var>& depth);
+/// The second half of that, for a block that has those iterators already.
+void cache_matmul_operands(Schedule& s, const std::string& block);
 /// Schedules such a block in tiles, and returns the copies, which now live in its loops.
 std::vector<std::string> schedule_gpu_matmul(const RuleContext& context, const std::string& anchor,
                                              const std::string& follower);

@@ -15,7 +15,6 @@ namespace {
 
 constexpr int64_t banks = 32;
 constexpr int64_t results_per_thread = 4;  // Along each side.
-constexpr int64_t sum_per_step = 8;
 
 /// Has all the threads of a block fill a tile `[batch, row, column]` in shared memory, once in each iteration
 /// of `at`. If its source is contiguous down the rows, threads run that way, and `padding` after each row
@@ -56,15 +55,15 @@ struct Side {
   int64_t each;
   int64_t threads;
 
-  Side(int64_t extent, int64_t most_threads)
-      : each(power_of_two_for(extent, results_per_thread)),
+  Side(int64_t extent, int64_t most_each, int64_t most_threads)
+      : each(power_of_two_for(extent, most_each)),
         threads(power_of_two_for(heddle::ceil_div(extent, each), most_threads)) {}
   int64_t length() const { return each * threads; }
 };
 
 }  // namespace
 
-void make_matmul(Schedule& s, const std::string& block) {
+void make_matmul(Schedule& s, const std::string& block, const std::vector<Var>& depth) {
   if (writes_output(s, s.block(block))) s.cache_write(block);
   const Contraction match = *match_contraction(s.block(block));
   // Neighbouring threads take neighbouring `v`, so that is the side along which the result is contiguous.
@@ -72,9 +71,14 @@ void make_matmul(Schedule& s, const std::string& block) {
   const std::vector<Var> columns{match.column};
   regroup(s, block,
           {match.batch, stores_along_rows ? columns : match.rows, stores_along_rows ? match.rows : columns,
-           vars_of(axes_of(s.block(block), IterKind::reduction))});
+           depth});
+  cache_matmul_operands(s, block);
+}
+
+void cache_matmul_operands(Schedule& s, const std::string& block) {
+  const bool first_is_right = uses(loads_in(s.block(block))[0], s.block(block).iters[2].var);
   for (const size_t operand : {0, 1})
-    s.cache_operand(block, operand, {0, 3, (operand == 0) == stores_along_rows ? size_t{2} : size_t{1}});
+    s.cache_operand(block, operand, {0, 3, (operand == 0) == first_is_right ? size_t{2} : size_t{1}});
 }
 
 std::vector<std::string> schedule_gpu_matmul(const RuleContext& context, const std::string& anchor,
@@ -82,8 +86,13 @@ std::vector<std::string> schedule_gpu_matmul(const RuleContext& context, const s
   Schedule& s = context.s;
   const Block block = s.block(anchor);
   const std::vector<Loop> loops = s.loops(anchor);
-  const Side u(planned_size(s.extent(loops[1])), 16);
-  const Side v(planned_size(s.extent(loops[2])), std::min<int64_t>(threads_per_block / u.threads, 64));
+  const int64_t most_threads = choose_threads_per_block(s);
+  const int64_t sum_per_step = s.choose("sum_per_step", 8, {4, 16});
+  const Side u(planned_size(s.extent(loops[1])), s.choose("rows_per_thread", results_per_thread, {2, 8}),
+               s.choose("threads_down", 16, {4, 8, 32}));
+  const Side v(planned_size(s.extent(loops[2])), s.choose("columns_per_thread", results_per_thread, {2, 8}),
+               std::min<int64_t>(most_threads / u.threads, 64));
+  const int64_t padding = std::max(banks / sum_per_step, results_per_thread);  // Vectors stay aligned.
 
   const auto [u_blocks, v_blocks, u_in_block, v_in_block] =
       s.tile(loops[1], loops[2], u.length(), v.length());
@@ -107,7 +116,7 @@ std::vector<std::string> schedule_gpu_matmul(const RuleContext& context, const s
         operand->buffer.shape()[2] == block.iters[1].extent && !uses(operand, block.iters[2].var);
     const Side& side = is_left ? u : v;
     copies.push_back(writer_of(s, operand->buffer).value());
-    fill_tile(s, copies.back(), steps, u.threads * v.threads, side.length(), banks / sum_per_step);
+    fill_tile(s, copies.back(), steps, u.threads * v.threads, side.length(), padding);
   }
   for (const Loop& loop : {loops[0], u_blocks, v_blocks}) s.bind(loop, LoopKind::blocks);
   for (const Loop& loop : {u_blocks, v_blocks, steps}) s.partition(loop);
@@ -136,11 +145,12 @@ bool schedule_gpu_transpose(const RuleContext& context, const std::string& block
 
   const std::vector<Loop> loops = s.loops(store);
   const auto [row_blocks, column_blocks, row, column] = s.tile(loops[1], loops[2], banks, banks);
-  const auto [steps, thread] = s.split(s.fuse({row, column}), threads_per_block);
+  const int64_t threads = choose_threads_per_block(s);
+  const auto [steps, thread] = s.split(s.fuse({row, column}), threads);
   s.reorder({thread, steps});
   s.bind(thread, LoopKind::thread_x);
   s.unroll(steps);
-  fill_tile(s, block, column_blocks, threads_per_block, banks, 1);
+  fill_tile(s, block, column_blocks, threads, banks, 1);
   for (const Loop& loop : {loops[0], row_blocks, column_blocks}) s.bind(loop, LoopKind::blocks);
   return true;
 }

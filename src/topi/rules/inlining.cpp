@@ -2,6 +2,7 @@
 #include "tir/analyzer.h"
 #include "tir/rewrite.h"
 #include "topi/rules/stages.h"
+#include "topi/winograd.h"
 
 namespace heddle::topi {
 
@@ -68,12 +69,14 @@ bool should_inline(const RuleContext& context, const Block& block) {
 
 }  // namespace
 
-void inline_stages(const RuleContext& context) {
+void inline_stages(const RuleContext& context, const std::vector<std::string>& kept) {
   // Consumers go first, so that the two sides of a diamond have met when its top is considered.
   std::vector<std::string> names = block_names(context.s);
   std::ranges::reverse(names);
+  for (const std::string& kept : winograd_blocks(context.s.func())) std::erase(names, kept);
   for (const std::string& name : names) {
-    if (should_inline(context, context.s.block(name))) context.s.compute_inline(name);
+    if (!contains(kept, name) && should_inline(context, context.s.block(name)))
+      context.s.compute_inline(name);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "support/dtype.h"
 #include "tir/rewrite.h"
 #include "topi/rules/stages.h"
+#include "topi/rules/winograd.h"
 
 namespace heddle::topi {
 
@@ -73,9 +74,11 @@ void make_innermost(Schedule& s, const Expr& access, const Var& iterator) {
 }
 
 void choose_layouts(const RuleContext& context) {
-  for (const std::string& name : block_names(context.s)) choose_layout(context, Block(context.s.block(name)));
-  for (const std::string& name : block_names(context.s))
-    cut_data_into_strips(context, Block(context.s.block(name)));
+  if (const auto stages = find_winograd(context.s.func())) lay_out_winograd(context, *stages);
+  std::vector<std::string> names = block_names(context.s);
+  for (const std::string& settled : winograd_blocks(context.s.func())) std::erase(names, settled);
+  for (const std::string& name : names) choose_layout(context, Block(context.s.block(name)));
+  for (const std::string& name : names) cut_data_into_strips(context, Block(context.s.block(name)));
 }
 
 }  // namespace heddle::topi

@@ -17,8 +17,10 @@ bool can_schedule(const Schedule& s) {
   });
 }
 
-void schedule_each_nest(const RuleContext& context, NestRule rule) {
-  for (std::vector<std::string> unplaced = block_names(context.s); !unplaced.empty();) {
+void schedule_each_nest(const RuleContext& context, NestRule rule, const std::vector<std::string>& done) {
+  std::vector<std::string> unplaced = block_names(context.s);
+  std::erase_if(unplaced, [&](const std::string& name) { return contains(done, name); });
+  while (!unplaced.empty()) {
     const std::string last = unplaced.back();
     unplaced.pop_back();
     for (const std::string& placed : rule(context, last, unplaced)) std::erase(unplaced, placed);

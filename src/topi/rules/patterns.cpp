@@ -5,6 +5,7 @@
 #include "tir/analyzer.h"
 #include "tir/compute.h"
 #include "tir/rewrite.h"
+#include "topi/winograd.h"
 
 namespace heddle::topi {
 
@@ -143,7 +144,11 @@ AxisTrace::AxisTrace(const Func& func, const Block& root,
 
 int64_t count_flops(const Func& unscheduled) {
   int64_t flops = 0;
+  // A convolution counts the same however it is computed.
+  const auto winograd = find_winograd(unscheduled);
+  const std::vector<std::string> shortcut = winograd_blocks(unscheduled);
   for (const Block* block : blocks_in(unscheduled.body)) {
+    if (contains(shortcut, block->name) && block->name != winograd->direct) continue;
     int64_t each = 0;
     for (const Assignment& assignment : block->assignments) each += count_float_operations(assignment.value);
     for (const Expr& merged : block->combiner ? block->combiner->merged : Tuple{})

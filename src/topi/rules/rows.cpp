@@ -126,6 +126,24 @@ std::vector<Loop> vectorize_stage(const RuleContext& context, const std::string&
   return spatial;
 }
 
+/// The end of a short row's reduction is one long chain of dependent steps. Taking several rows through each
+/// stage in turn lets the processor overlap their chains.
+int64_t rows_at_once(const RuleContext& context, const std::vector<std::string>& stages,
+                     const std::vector<Loop>& rows) {
+  constexpr int64_t elements_at_once = 2048;
+  constexpr int64_t least_groups = 16;
+  Schedule& s = context.s;
+  const int64_t row_count =
+      typical_size(map_to_vector(rows, [&](const Loop& loop) { return s.extent(loop); }));
+  int64_t length = 1;
+  for (const std::string& stage : stages)
+    length = std::max(length, typical_size(extents_of(axes_of(s.block(stage)))) / row_count);
+  const int64_t available = typical_size(s.extent(rows.back()));
+  const int64_t most =
+      std::clamp<int64_t>(std::min(elements_at_once / length, row_count / least_groups), 1, 8);
+  return choose_near(s, "rows_at_once", even_part(available, most), available);
+}
+
 std::vector<Dimension> dimensions_of(const Schedule& s, const std::string& block) {
   return map_to_vector(s.block(block).iters, [&](const Iter& iter) {
     return Dimension{iter.var, loop_of(s, block, iter.var), iter.kind == IterKind::reduction};
@@ -149,6 +167,7 @@ std::vector<std::string> schedule_rows(const RuleContext& context, const std::st
   std::vector<std::string> producers =
       has_rows ? row_producers(s, last, trace, unplaced) : std::vector<std::string>{};
   if (producers.empty()) {
+    if (schedule_transposition(context, last)) return {};
     const std::vector<Loop> outer = vectorize_stage(context, last, inner);
     if (wants_threads) share_among_threads(s, outer);
     return {};
@@ -156,9 +175,10 @@ std::vector<std::string> schedule_rows(const RuleContext& context, const std::st
 
   const auto fastest = fastest_iterator(context, block, true, true);
   std::vector<Loop> rows;
-  for (const Var& iterator :
-       by_falling_stride(map_to_vector(trace.rows, [&](size_t row) { return block.iters[row].var; }),
-                         block.assignments[0].target)) {
+  const std::vector<Var> order =
+      by_falling_stride(map_to_vector(trace.rows, [&](size_t row) { return block.iters[row].var; }),
+                        block.assignments[0].target);
+  for (const Var& iterator : order) {
     const auto dimension = std::ranges::find(inner, iterator, &Dimension::iterator);
     if (iterator == fastest && block.iters.size() > trace.rows.size() && !block.combiner) {
       // Rows that lie side by side in memory are handled a vector of them at a time.
@@ -169,6 +189,13 @@ std::vector<std::string> schedule_rows(const RuleContext& context, const std::st
       rows.push_back(dimension->loop);
       inner.erase(dimension);
     }
+  }
+  if (const int64_t together =
+          inner.size() + rows.size() == block.iters.size() ? rows_at_once(context, producers, rows) : 1;
+      together > 1) {
+    const auto [groups, within] = s.split(rows.back(), together);
+    rows.back() = groups;
+    inner.push_back({order.back(), within, false});
   }
   s.reorder(concatenate(rows, map_to_vector(inner, &Dimension::loop)));
   for (const std::string& producer : producers) s.compute_at(producer, rows.back());

@@ -1,5 +1,8 @@
 #include "topi/rules/stages.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "support/containers.h"
 #include "support/math.h"
 #include "tir/rewrite.h"
@@ -7,6 +10,18 @@
 namespace heddle::topi {
 
 using namespace tir;
+
+namespace {
+
+/// Whether a vector along `var` lies side by side, or in a window reads its channels in groups that do.
+bool runs_along(const RuleContext& context, const Block& block, const Expr& access, const Var& var) {
+  const int64_t step = first_step(access, var);
+  if (step != 0 || !block.combiner || !uses(access, var)) return step == 1;
+  const int64_t span = step_over(access, var, context.lanes(block));
+  return std::has_single_bit<uint64_t>(span) && span <= 2 * context.lanes(block) && slides_window(block);
+}
+
+}  // namespace
 
 bool RuleContext::is_constant(const Buffer& buffer) const {
   return contains(freedoms.constant_inputs, buffer.name());
@@ -87,7 +102,9 @@ std::vector<Loop> loops_of(const Schedule& s, const std::string& block, const st
   return map_to_vector(iterators, [&](const Var& iterator) { return loop_of(s, block, iterator); });
 }
 
-int64_t first_step(const Expr& access, const Var& var) {
+int64_t first_step(const Expr& access, const Var& var) { return step_over(access, var, 1); }
+
+int64_t step_over(const Expr& access, const Var& var, int64_t distance) {
   const Expr position = flatten_indices(access->operands, access->buffer.shape());
   const auto position_at = [&](int64_t value) {
     return rewrite(position,
@@ -98,7 +115,7 @@ int64_t first_step(const Expr& access, const Var& var) {
                    })
         .int_value();
   };
-  return position_at(1) - position_at(0);
+  return position_at(distance) - position_at(0);
 }
 
 std::vector<Var> by_falling_stride(std::vector<Var> iterators, const Expr& access) {
@@ -120,7 +137,7 @@ std::optional<Var> fastest_iterator(const RuleContext& context, const Block& blo
     if (extent == 1 || (iter.kind == IterKind::reduction && !may_reduce)) continue;
     double score = 0;
     for (const Expr& access : accesses) {
-      if (context.is_constant(access->buffer) || first_step(access, iter.var) != 1) continue;
+      if (context.is_constant(access->buffer) || !runs_along(context, block, access, iter.var)) continue;
       // Scattered stores cost more than gathered loads, and a temporary is the kernel's main stream of data.
       const bool is_input = contains(context.s.func().inputs, access->buffer);
       score += static_cast<double>(typical_size(access->buffer.shape())) * (is_input ? 1 : 2);

@@ -29,7 +29,8 @@ bool can_schedule(const Schedule& s);
 /// Schedules `last` and whichever of the blocks before it belong in its loops, and returns those.
 using NestRule = std::vector<std::string> (*)(const RuleContext&, const std::string& last,
                                               const std::vector<std::string>& unplaced);
-void schedule_each_nest(const RuleContext& context, NestRule rule);
+/// Leaves out the blocks that are `done`.
+void schedule_each_nest(const RuleContext& context, NestRule rule, const std::vector<std::string>& done = {});
 /// The tiled reduction that `last` alone reads, one element for each of its own.
 std::optional<std::string> anchor_of(const RuleContext& context, const tir::Block& last,
                                      const std::vector<std::string>& unplaced,
@@ -38,12 +39,18 @@ std::optional<std::string> anchor_of(const RuleContext& context, const tir::Bloc
 std::vector<std::string> row_producers(const Schedule& s, const std::string& last, const AxisTrace& trace,
                                        const std::vector<std::string>& unplaced);
 
-/// Inlines each elementwise stage unless that would repeat work or slow an inner loop.
-void inline_stages(const RuleContext& context);
+/// Inlines each elementwise stage unless that would repeat work or slow an inner loop, or it is `kept`.
+void inline_stages(const RuleContext& context, const std::vector<std::string>& kept = {});
 /// Whether a reduction keeps a tile of results in registers, rather than vectorizing along its own sum.
 bool is_tiled(const RuleContext& context, const tir::Block& block);
 /// Splits a sum that is too long for one accumulator, or for the cache, into partial sums.
 void sum_in_chunks(const RuleContext& context, const std::string& block);
+/// Makes one axis of a convolution's groups and their filters, if a group's filters would not fill a vector.
+/// The block is then a window like a depthwise convolution, whose lanes pick their channels by shuffles.
+void join_narrow_groups(const RuleContext& context, const std::string& block);
+/// Where the reader deals a contraction's columns out to neighbouring places, as a transposed convolution
+/// does, puts the columns for each place side by side.
+void sort_columns_by_phase(const RuleContext& context, const std::string& block);
 /// Stores a buffer with the axis that `iterator` indexes last, unless that is contiguous already.
 void make_innermost(Schedule& s, const tir::Expr& access, const tir::Var& iterator);
 /// Stores each stage's result with the axis innermost along which the stage will be vectorized, and the
@@ -58,6 +65,18 @@ void schedule_window(const RuleContext& context, const std::string& anchor, cons
 /// Schedules `last` row by row, and returns the producers that now live in its loops.
 std::vector<std::string> schedule_rows(const RuleContext& context, const std::string& last,
                                        const std::vector<std::string>& unplaced);
+
+/// The iterators along which an elementwise block reads and writes contiguously, when they differ.
+struct Crossing {
+  tir::Var read;
+  tir::Var written;
+};
+std::optional<Crossing> crossing_of(const RuleContext& context, const tir::Block& block);
+/// Returns whether the block suits that, and has been scheduled.
+bool schedule_transposition(const RuleContext& context, const std::string& block);
+/// Whether a follower of tiles would scatter its stores, and had better transpose in a nest of its own.
+bool would_scatter(const RuleContext& context, const tir::Block& follower);
+
 /// Vectorizes a block whose own loops are still one for each iterator.
 void vectorize_alone(const RuleContext& context, const std::string& block);
 
@@ -79,6 +98,8 @@ std::vector<Loop> loops_of(const Schedule& s, const std::string& block,
                            const std::vector<tir::Var>& iterators);
 /// How many elements an access moves when `var` goes from 0 to 1 and all else is 0.
 int64_t first_step(const tir::Expr& access, const tir::Var& var);
+/// The same, to `distance`.
+int64_t step_over(const tir::Expr& access, const tir::Var& var, int64_t distance);
 /// The iterators, with those that move `access` furthest first.
 std::vector<tir::Var> by_falling_stride(std::vector<tir::Var> iterators, const tir::Expr& access);
 /// The iterator along which the most data that cannot be repacked is contiguous.

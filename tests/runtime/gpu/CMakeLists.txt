@@ -17,8 +17,9 @@ function(add_card_test family source file_name headers)
   string(TOUPPER ${family} upper)
   target_compile_definitions(${test} PRIVATE FAMILY="${family}" FAMILY_IS_${upper}
                                              ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}")
-  target_include_directories(${test} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${test} PRIVATE heddle_runtime fake_${family} GTest::gmock GTest::gtest_main)
+  target_include_directories(${test} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/tools)
+  target_link_libraries(${test} PRIVATE heddle_run_command heddle_runtime fake_${family} GTest::gmock
+                                        GTest::gtest_main)
   # The sample program reads its CPU kernels from beside the test.
   set_target_properties(${test} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/..)
   add_dependencies(${test} test_kernels_1 test_kernels_2)

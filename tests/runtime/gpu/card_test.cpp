@@ -5,6 +5,7 @@
 #include <bit>
 #include <thread>
 
+#include "bundle.h"
 #include "fake_machine.h"
 #include "runtime/gpu/devices.h"
 #include "runtime/gpu/owned.h"
@@ -98,6 +99,20 @@ TEST_F(Card, TimesKernelsByItsOwnClockAndSkipsEmptyGrids) {
   for (const KernelTime& time : make_module(program).context().profile(sample_inputs()))
     spans.emplace_back(time.start_seconds, time.seconds);
   EXPECT_THAT(spans, ElementsAre(Pair(0, 2e-3), Pair(2e-3, 0), Pair(2e-3, 3e-3)));
+}
+
+TEST_F(Card, ABundleGivesItsTimeOnlyForARightAnswer) {
+  tools::BundleWriter bundle(folder / "bundle");
+  const Module module = make_module(gpu_program());
+  bundle.add({.name = "right"}, module, sample_inputs(), {{"y", floats(sample_answer())}});
+  bundle.add({.name = "wrong"}, module, sample_inputs(), {{"y", floats(sample_answer(2))}});
+  bundle.finish();
+  EXPECT_THAT([&] { tools::check_bundle(folder / "bundle", {}, folder / "results.xml"); },
+              FailsWith("1 of 2 checks failed"));
+  EXPECT_THAT(
+      read_file(folder / "results.xml"),
+      AllOf(testing::ContainsRegex(R"("right" [^>]*><properties><property name="kernel_ms" value="5")"),
+            testing::ContainsRegex(R"("wrong" [^>]*><failure )")));
 }
 
 TEST_F(Card, NamesTheFirstNodeThatMetABadIndexAndStaysUsable) {
