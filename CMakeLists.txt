@@ -21,6 +21,7 @@ if(HEDDLE_RUNTIME_ONLY)
   foreach(folder src/support src/runtime src/c_api tools)
     add_subdirectory(${folder})
   endforeach()
+  include(cmake/Install.cmake)
   return()
 endif()
 
@@ -31,6 +32,12 @@ add_subdirectory(tools)
 
 if(HEDDLE_BUILD_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+else()
+  include(cmake/Install.cmake)
 endif()
 
 if(HEDDLE_BUILD_TESTS)

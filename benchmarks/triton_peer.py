@@ -75,7 +75,7 @@ def run_in_emulator(launches: Sequence[Launch]) -> list[Outcome]:
     outcomes = []
     for one, built in zip(launches, json.loads(answer.stdout), strict=True):
         scratch = [np.uint64(0)] * 2  # Triton adds two pointers, which these kernels do not use.
-        args = [*one.inputs, Unset(one.output), *scratch]
+        args: list[Any] = [*one.inputs, Unset(one.output), *scratch]
         code = for_emulator(built["code"], one.architecture)
         counters = launch(code, one.kernel, one.blocks, built["threads"], args, built["shared_bytes"])
         outcomes.append(Outcome(counters, built["assembly"]))
@@ -97,6 +97,7 @@ def matmul(
     sizes: Sequence[int],
     tile: Sequence[int],
     precision: str = "ieee",
+    /,
     **options: int,
 ) -> Launch:
     """`sizes` and `tile` are m, n and k."""

@@ -95,8 +95,8 @@ void bind_building(nb::module_& kernels) {
   });
 }
 
-auto tune(const Kernel& self, nb::object callable, const std::string& target, const Sizes& dims,
-          double budget_seconds, const RunOptions& run) {
+auto tune_schedule(const Kernel& self, nb::object callable, const std::string& target, const Sizes& dims,
+                   double budget_seconds, const RunOptions& run) {
   const kernel::Rule rule = to_rule(std::move(callable));
   SignalWatcher signals;
   const nb::gil_scoped_release release;
@@ -119,8 +119,8 @@ void bind_kernel(nb::module_& module) {
   kernels.def("jvp", &kernel::jvp, nb::arg("kernel"), nb::arg("wrt").none(), WithoutGil());
   bind_schedule(kernels);
   bind_building(kernels);
-  kernels.def("tune", &tune, nb::arg("kernel"), nb::arg("rule").none(), nb::arg("target"), nb::arg("dims"),
-              nb::arg("budget_seconds"), nb::arg("run"));
+  kernels.def("tune", &tune_schedule, nb::arg("kernel"), nb::arg("rule").none(), nb::arg("target"),
+              nb::arg("dims"), nb::arg("budget_seconds"), nb::arg("run"));
   kernels.def("register_operator", &register_operator, nb::arg("domain"), nb::arg("op_type"),
               nb::arg("define"), nb::arg("rule").none());
   kernels.def("unregister_operator", &kernel::unregister_operator);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds everything, then runs the C++ tests, the tutorials and the Python tests. Arguments go to pytest, so
-# `scripts/test.sh -m "not slow"` skips building the wheel and downloading a model.
+# `scripts/test.sh -m "not slow"` skips building the packages and downloading a model.
 # HEDDLE_PRESET=asan or tsan runs them under sanitizers.
 source "$(dirname "$0")/common.sh"
 

@@ -6,6 +6,11 @@ foreach(folder support runtime c_api tir schedule topi relay importer memory cod
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(fuzz)
+
+# Compiled here only so that the linter sees them.
+add_library(consumer OBJECT consumer/compile.cpp consumer/load.c consumer/run.cpp)
+target_link_libraries(consumer PRIVATE Heddle::compiler)
+
 if(HEDDLE_SANITIZE)
   add_subdirectory(sanitizers)
 endif()

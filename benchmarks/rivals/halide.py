@@ -73,7 +73,7 @@ def prepare(case: Case, settings: Settings) -> None:
 
 
 def load(case: Case, settings: Settings) -> Loaded:
-    kernel, library = KERNELS[case.name], ctypes.CDLL(compiled(case, settings))
+    kernel, library = KERNELS[case.name], ctypes.CDLL(str(compiled(case, settings)))
     library.halide_set_num_threads(settings.threads)
     arrays = kernel.operands() | {"y": np.zeros(kernel.result_shape, np.float32)}
     buffers = [Buffer(aligned(array.transpose(kernel.order_of(name)))) for name, array in arrays.items()]

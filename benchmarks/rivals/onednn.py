@@ -61,7 +61,7 @@ def any_layout(array: NDArray[Any]) -> c_void_p:
 
 class Primitive:
     def __init__(self, description: c_void_p, stream: c_void_p, memories: dict[int, c_void_p]) -> None:
-        self._arguments = (Argument * len(memories))(*memories.items())
+        self._arguments = (Argument * len(memories))(*(Argument(*pair) for pair in memories.items()))
         self._handle, self._stream = make("primitive_create", description), stream
 
     def __call__(self) -> None:
@@ -92,9 +92,9 @@ def describe(kernel: Kernel, engine: c_void_p, arrays: dict[int, NDArray[Any]]) 
         return make("matmul_primitive_desc_create", engine, source, weights, None, result, None)
     layouts = (any_layout(arrays[role]) for role in (SOURCE, WEIGHTS, BIAS, RESULT))
     pads = integers(kernel.pad, kernel.pad)
-    options = (integers(kernel.stride, kernel.stride), integers(0, 0), pads, pads, None)
+    window = (integers(kernel.stride, kernel.stride), integers(0, 0), pads, pads, None)
     return make(
-        "convolution_forward_primitive_desc_create", engine, INFERENCE, BEST_CONVOLUTION, *layouts, *options
+        "convolution_forward_primitive_desc_create", engine, INFERENCE, BEST_CONVOLUTION, *layouts, *window
     )
 
 

@@ -21,11 +21,11 @@ def load(case: Case, settings: Settings) -> Loaded:
         inputs = [image.contiguous(memory_format=torch.channels_last) for image in inputs]
     if settings.variant:
         model = torch.compile(model, backend=settings.variant, options={"freezing": True})
-    latest = []
+    latest: list[torch.Tensor] = []
 
-    @torch.inference_mode()
     def run() -> None:
-        outputs = model(*inputs)
+        with torch.inference_mode():
+            outputs = model(*inputs)
         latest[:] = outputs if isinstance(outputs, tuple) else [outputs]
 
     if settings.variant:

@@ -99,8 +99,7 @@ fs::path find_libdevice() {
     return *found;
   fail(
       "the nvptx target needs libdevice.10.bc, which was not found; install the CUDA Toolkit and set "
-      "CUDA_HOME, "
-      "or run `pip install nvidia-cuda-nvcc`");
+      "CUDA_HOME, or run `pip install nvidia-cuda-nvcc`");
 }
 
 fs::path find_ocml() {

@@ -74,7 +74,8 @@ def test_scores_that_are_needed_elsewhere_are_still_given(shown):
         "p = Softmax<axis = 2>(s) y = MatMul(p, v)",
         "p = LogSoftmax(s) y = MatMul(p, v)",
         "e = Softmax(s) p = Mul(e, s) y = MatMul(p, v)",
-        "m = ReduceMax(s, last) d = Sub(s, m) e = Exp(d) n = ReduceSum(d, last) p = Div(e, n) y = MatMul(p, v)",
+        "m = ReduceMax(s, last) d = Sub(s, m) e = Exp(d) n = ReduceSum(d, last) p = Div(e, n)"
+        " y = MatMul(p, v)",
     ],
 )
 def test_what_only_resembles_attention_is_left_alone(body):
@@ -108,7 +109,8 @@ def test_open_lengths_with_a_mask_made_from_ranges():
         "k": ("float", (1, 2, "m", 16)),
         "v": ("float", (1, 2, "m", 16)),
     }
-    body = """ns = Shape<start = 2, end = 3>(q) n = Squeeze(ns) ms = Shape<start = 2, end = 3>(k) m = Squeeze(ms)
+    body = """ns = Shape<start = 2, end = 3>(q) n = Squeeze(ns)
+        ms = Shape<start = 2, end = 3>(k) m = Squeeze(ms)
         past = Sub(m, n) rows = Range(past, m, one) row = Unsqueeze(rows, last) key = Range(none, m, one)
         sees = LessOrEqual(key, row) b = Where(sees, zero, minus_infinity) """
     constants = Heads(1, 1).constants() | {"none": 0, "one": 1}

@@ -101,7 +101,8 @@ def test_winograd_gives_the_same_bits_under_a_memory_limit():
     ("groups", "channels", "count", "stride"), [(9, 4, 4, 1), (8, 4, 8, 2), (13, 4, 2, 1), (11, 1, 2, 1)]
 )
 def test_narrow_groups(target, groups, channels, count, stride):
-    body = f"c = Conv(x, u)  y = Conv<group = {groups}, pads = [1, 1, 1, 1], strides = [{stride}, {stride}]>(c, w)"
+    body = f"""c = Conv(x, u)
+        y = Conv<group = {groups}, pads = [1, 1, 1, 1], strides = [{stride}, {stride}]>(c, w)"""
     weights = {"u": filters(groups * channels, 5, 1, 1), "w": filters(groups * count, channels, 3, 3)}
     model = model_of((2, 5, 9, 11), body, **weights)
     check(heddle.compile(model, target=target), model, normal(2, 5, 9, 11))

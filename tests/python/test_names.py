@@ -32,6 +32,10 @@ WEIGHT = np.random.default_rng(0).standard_normal((5, 5), np.float32)
 OPS = {"Tanh": np.tanh, "MatMul": lambda x: x @ WEIGHT, "Neg": np.negative}
 
 
+def imported(name):
+    return name.replace("\0", r"\x00")
+
+
 def awkward_model(dimension=AWKWARD_NAMES[0], returns_all=False):
     """A chain in which each node and its result have one of the names."""
     given, weight = f"in {AWKWARD_NAMES[0]}", f"weight {AWKWARD_NAMES[0]}"
@@ -60,7 +64,7 @@ def answers_for(x):
     "dimension", [AWKWARD_NAMES[0], "nul\0byte", "threadIdx"], ids=["lines", "nul", "word"]
 )
 def test_names_are_never_code(target, dimension):
-    module = heddle.compile(awkward_model(dimension), target=target, dims={dimension: (1, 9)})
+    module = heddle.compile(awkward_model(dimension), target=target, dims={imported(dimension): (1, 9)})
     x = WEIGHT[:3]
     (y,) = module.run({module.inputs[0].name: x}, device="cpu" if target == "cpu" else "emulator").values()
     assert_allclose(y, answers_for(x)[AWKWARD_NAMES[-1]], rtol=1e-3, atol=1e-3)

@@ -48,3 +48,18 @@ def test_open_shapes_match_at_odd_sizes(path):
     module = heddle.compile(path)
     for inputs in (sentences([1], 1), sentences([13, 5], 13)):
         assert_each_sentence_matches(path, inputs, module.run(inputs))
+
+
+def test_f16_on_tensor_cores_keeps_each_embedding_in_few_launches(path):
+    dims = {"batch_size": 1, "sequence_length": 21}
+    module = heddle.compile(path, "nvptx:sm_80", dims=dims, precision="f16")
+    names = [kernel["name"] for kernel in module.report()["kernels"]]
+    layers = [place for place, name in enumerate(names) if "attention" in name]
+    assert len(layers) == 6
+    assert np.diff(layers).max() <= 8
+
+    inputs = sentences([17], 21)
+    actual = module.run(inputs, device="emulator")["last_hidden_state"]
+    (expected,) = onnxruntime.InferenceSession(path).run(["last_hidden_state"], inputs)
+    lengths = np.linalg.norm(actual, axis=-1) * np.linalg.norm(expected, axis=-1)
+    assert ((actual * expected).sum(-1) / lengths).min() >= 0.999

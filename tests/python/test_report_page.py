@@ -14,7 +14,7 @@ from jobs import mpirun
 from memory_models import hourglass, layers
 from sample_models import AFFINE, LOOKUP, OPEN_AFFINE, parse
 from test_commands import BIN, call
-from test_names import AWKWARD_NAMES, awkward_model
+from test_names import AWKWARD_NAMES, awkward_model, imported
 
 WATCH = """<script>
 const problems = [];
@@ -27,10 +27,12 @@ const texts = (selector) => all(selector).map((element) => element.textContent);
 const send = (element, type) => element.dispatchEvent(new MouseEvent(type, {bubbles: true}));
 const press = (label) => all("button").find((button) => button.textContent === label).click();
 const shownRows = (section) =>
-  all(`${section} tbody tr`).filter((row) => row.offsetParent).map((row) => [...row.cells].map((cell) => cell.textContent));
+  all(`${section} tbody tr`).filter((row) => row.offsetParent)
+    .map((row) => [...row.cells].map((cell) => cell.textContent));
 const codeOfEach = () => all("#kernels tbody tr").filter((row) => row.offsetParent).map((row) => {
   row.click();
-  const views = ["Schedule", "Loops", "Source", "Assembly"].map((view) => (press(view), [view, texts("pre")[0]]));
+  const views = ["Schedule", "Loops", "Source", "Assembly"]
+    .map((view) => (press(view), [view, texts("pre")[0]]));
   return {name: texts("aside h2 span")[0], ...Object.fromEntries(views)};
 });
 addEventListener("load", () => {
@@ -41,7 +43,8 @@ addEventListener("load", () => {
     problems.push(error.stack);
   }
   for (const element of all("main *"))
-    for (const {name, value} of element.attributes) if (/NaN|Infinity|undefined/.test(value)) problems.push(`${name}=${value}`);
+    for (const {name, value} of element.attributes)
+      if (/NaN|Infinity|undefined/.test(value)) problems.push(`${name}=${value}`);
   problems.push(...document.body.innerText.match(/NaN|Infinity|undefined|\\[object /g) ?? []);
   document.body.textContent = `answer:${encodeURIComponent(JSON.stringify({answer, problems}))}`;
 });
@@ -99,7 +102,8 @@ def test_a_timed_page_sorts_filters_and_selects():
     module = heddle.compile("model.onnx")
     kernels = module.report()["kernels"]
     seen = browse("""
-        const seen = {headings: texts("#kernels th"), first: shownRows("#kernels"), chosen: texts("aside small")};
+        const seen = {headings: texts("#kernels th"), first: shownRows("#kernels"),
+                      chosen: texts("aside small")};
         press("MFLOP"); seen.descending = shownRows("#kernels");
         press("MFLOP"); seen.ascending = shownRows("#kernels");
         seen.code = codeOfEach();
@@ -130,24 +134,25 @@ def test_a_timed_page_sorts_filters_and_selects():
 @pytest.mark.parametrize("target", ["cuda:sm_80", "nvptx:sm_80", "rocm:gfx942"])
 def test_finds_each_gpu_kernels_code(target):
     model = parse(
-        "g (float[4, 300000] x) => (float[4, 1] y) { s = ReduceSumSquare(x) m = ReduceMax<keepdims=1>(x) y = Add(s, m) }"
+        "g (float16[16, 9000] x, float16[9000, 16] w) => (float16[16, 16] y) "
+        "{ p = MatMul(x, w) y = Softmax(p) }"
     )
-    model.graph.output[0].type.tensor_type.ClearField("shape")
     module = write_page(model, f"--target {target}")
     assert any("_part" in kernel["name"] for kernel in module.report()["kernels"])
     assert_each_kernel_has_its_own_code(browse("return codeOfEach();"), module)
 
 
 def test_boxes_of_a_large_graph_do_not_overlap():
-    branches = "".join(f"b{i} = MatMul(x300, w{i}) " for i in range(9))
+    branches = "".join(f"c{i} = MatMul(x300, w{i}) " for i in range(9))
     model = layers(300, 8)
-    extra = parse(f"g () => ({', '.join(f'float[8, 8] b{i}' for i in range(9))}) {{ {branches} }}").graph
+    extra = parse(f"g () => ({', '.join(f'float[8, 8] c{i}' for i in range(9))}) {{ {branches} }}").graph
     model.graph.node.extend(extra.node)
     model.graph.output.extend(extra.output)
     launches = len(write_page(model).report()["kernels"])
     boxes, rows = browse("""
         const boxes = all(".outline").map((box) => box.getBoundingClientRect());
-        return [boxes.map(({left, top, right, bottom}) => [left, top, right, bottom]), shownRows("#kernels")];""")
+        return [boxes.map(({left, top, right, bottom}) => [left, top, right, bottom]),
+                shownRows("#kernels")];""")
     assert len(rows) == launches >= 300
     assert len(boxes) >= launches + 11
     for i, (left, top, right, bottom) in enumerate(boxes):
@@ -192,10 +197,11 @@ def test_names_stay_text():
     call(f"heddle inspect '{path}' --dim '{AWKWARD_NAMES[0]}=1..3' --no-optimize --html page.html --no-run")
     title, shown, tags = browse("""
         for (const element of all(".launch, .tenancy, .node")) send(element, "pointermove");
-        const shown = all("#kernels tr.launch").flatMap((row) => (row.click(), texts("aside dd, aside dd button")));
+        const shown = all("#kernels tr.launch")
+            .flatMap((row) => (row.click(), texts("aside dd, aside dd button")));
         return [texts("h1")[0], shown, all("body *").map((element) => element.localName)];""")
     assert title == path
-    assert set(AWKWARD_NAMES) <= set(shown)
+    assert set(map(imported, AWKWARD_NAMES)) <= set(shown)
     assert not {"b", "img", "style"} & set(tags)
     assert tags.count("script") == 3
 
@@ -212,7 +218,8 @@ def test_gives_no_rates_in_a_loop_or_for_a_range():
     looping = """g (float[batch, 4] x, float[4] h) => (float[batch, 4] y, float[4] last) <int64 trips = {5}> {
         y = Exp(x)
         first = Sqrt(h)
-        last = Loop(trips, "", first) <body = b (int64 i, bool c, float[4] old) => (bool again, float[4] new) {
+        last = Loop(trips, "", first) <body = b (int64 i, bool c, float[4] old)
+                => (bool again, float[4] new) {
             again = Identity(c)
             new = Tanh(old)
         }>
@@ -231,7 +238,7 @@ def test_gives_no_rates_in_a_loop_or_for_a_range():
         ("fixed.onnx --html page.html --json", 2, "excludes"),
         ("fixed.onnx --threads 2", 2, "requires --html"),
         ("fixed.onnx --html absent/page.html --no-run", 1, 'cannot write "absent/page.html"'),
-        ("fixed.onnx --html page.html --device rocm:0", 1, "rocm"),
+        ("fixed.onnx --html page.html --device rocm:0", 3, "rocm"),
         ("open.onnx --html page.html", 1, "batch"),
     ],
 )

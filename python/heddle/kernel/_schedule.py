@@ -303,7 +303,7 @@ class Schedule:
     def roll(self, peak: Stage, tile: int) -> str:
         """Takes a softmax and the sums that it weighs in one pass, a tile at a time. Gives the loop of tiles.
 
-        `peak` is a row's maximum, from a finite start. Only `exp(x - peak)` reads it, and only sums read that.
+        `peak` is a row's maximum, from a finite start. Only `exp(x - peak)` reads it; only sums read that.
         """
         return self._step("roll", peak, tile)[0]
 
