@@ -13,11 +13,9 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx.parser
-from numpy.typing import NDArray
 
 import heddle
 from heddle.emulator import Unset, launch
@@ -27,6 +25,7 @@ TARGETS = ["cuda:sm_80", "nvptx:sm_80", "rocm:gfx942"]
 SIDE = 4096
 SEQUENCES = (2, 16, 2048)  # Batch, heads and length.
 HEADS = {"attention-64": 64, "attention-128": 128}
+NAMES = ["a", "b", "c"]
 GOAL = 1.2
 MOST_SHARED_BYTES = 99 << 10
 
@@ -50,7 +49,7 @@ def peer_for(case: str, target: str, dtype: str, tile: Sequence[int] = (1, 1, 1)
 
 
 def model_of(work: Launch) -> onnx.ModelProto:
-    names = ["a", "b", "c"][: len(work.inputs)]
+    names = NAMES[: len(work.inputs)]
     kind = f"{work.output.dtype}{list(work.output.shape)}"
     node = f"{'MatMul' if work.kernel == 'matmul' else 'Attention'}({', '.join(names)})"
     inputs = ", ".join(f"{kind} {name}" for name in names)
@@ -81,7 +80,8 @@ def measure(case: str, target: str, dtype: str) -> Row:
     source, assembly, loops = (module.source(kind) for kind in ("source", "asm", "tir"))
     is_amd = target.startswith("rocm")
 
-    arrays: dict[str, NDArray[Any]] = {f"in{i}": array for i, array in enumerate(work.inputs)}
+    operands = re.findall(r"%(\w)", first(r"= \w+\((%.*?)\)", module.source("relay")))
+    arrays = {f"in{i}": work.inputs[NAMES.index(name)] for i, name in enumerate(operands)}
     arrays["bad_index"] = np.zeros(3, np.int64)
     parameters = first(rf"{kernel['name']}\(([^{{]*)\)[^)]*{{", source).split(",")
     args = [arrays.get(first(r"(\w+)$", parameter), Unset(work.output)) for parameter in parameters]

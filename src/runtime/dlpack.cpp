@@ -67,6 +67,7 @@ DLManagedTensor* to_dlpack(const Array& array) {
   };
   std::vector<int64_t> strides(array.shape().size(), 1);
   for (size_t axis = strides.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * array.shape()[axis];
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the next statement names the device.
   auto* exported = new Exported{array, std::move(strides)};
   exported->tensor = {
       .dl_tensor = {.data = array.data(),

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "tir/analyzer.h"
+#include "tir/powers.h"
 
 namespace heddle::topi {
 namespace {
@@ -18,9 +19,8 @@ tir::Combiner finite_peak(DType dtype) {
 }
 
 Expr weight_of(const SoftmaxProduct& operands, const Expr& gap) {
-  if (operands.in_base_two)
-    return apply(tir::Op::pow,
-                 {tir::float_constant(gap->dtype, 2), gap * (operands.sharpness * std::numbers::log2e)});
+  if (operands.in_base_two && gap->dtype == DType::f32)
+    return tir::flushed_power_of_two(gap * (operands.sharpness * std::numbers::log2e));
   return apply(tir::Op::exp, {operands.sharpness == 1 ? gap : gap * operands.sharpness});
 }
 

@@ -164,7 +164,7 @@ TEST(GpuLimits, AreNamedWhenExceeded) {
   const auto lowering = [&](const Schedule& s) {
     return [&target, s] { schedule::lower_for_gpu(s.func(), target); };
   };
-  const Func func = spread_reduction(4, 20000, DType::f32, max_of(DType::f32));
+  const Func func = spread_reduction(4, 50000, DType::f32, max_of(DType::f32));
   EXPECT_THAT(lowering(row_for_each_group(func, 2)),
               FailsWith("a block would have 2048 threads, and the limit is 1024"));
 

@@ -5,6 +5,7 @@ import pytest
 
 import heddle
 from attention_models import Heads, attend, hiding, parse, spelled, spellings
+from test_gpu_matrices import counters, spilled_bytes
 
 TARGETS = ["cuda:sm_80", "nvptx:sm_80", "rocm:gfx942"]
 # The weights are rounded to the type of the values, and so is the result.
@@ -85,3 +86,18 @@ def test_a_cache_in_state_grows_by_any_number_of_tokens(target):
     for tokens in (slice(0, 70), slice(70, 71), slice(71, 90)):
         inputs = {name: np.ascontiguousarray(x[:, :, tokens]) for name, x in whole.items()}
         assert_close(context.run(inputs)["y"], expected[:, :, tokens])
+
+
+@on_every_target
+@pytest.mark.parametrize("size", [64, 128])
+def test_the_largest_tile_reads_each_byte_once_without_conflicts_or_spills(tmp_path, target, size):
+    """Tiles follow the typical size, so a large batch gives one head the kernel of a long sequence."""
+    heads = Heads(128, 192, size=size, heads=1, dtype="float16")
+    declared = {name: ("float16", ("batch", *shape[1:])) for name, shape in heads.shapes().items()}
+    model = parse(declared, "y = Attention(q, k, v)")
+    module, inputs = heddle.compile(model, target, dims={"batch": (1, 512, 512)}), heads.sample()
+    assert_close(module.run(inputs, device="emulator")["y"], attend(*inputs.values()))
+    counted = counters(module, inputs, tmp_path)
+    assert counted["bank_conflicts"] == spilled_bytes(module, target, tmp_path) == 0
+    assert counted["global_bytes_read"] == sum(x.nbytes for x in inputs.values())
+    assert counted["global_bytes_written"] == inputs["q"].nbytes

@@ -105,7 +105,7 @@ TEST(Roll, RefusalsNameTheCause) {
   EXPECT_THAT([&] { s.roll("peak", 4); }, FailsWith("roll before splitting"));
   s = Schedule(Weighing().func());
   s.compute_at("total", s.loops("out")[0]);
-  EXPECT_THAT([&] { s.roll("peak", 4); }, FailsWith("does not directly follow the others"));
+  EXPECT_THAT([&] { s.roll("peak", 4); }, FailsWith("holds other work too"));
 }
 
 }  // namespace

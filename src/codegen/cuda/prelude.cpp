@@ -94,6 +94,27 @@ __device__ T saturate_to(Float x) {
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 })"},
+    {"f32_pair_to_f16", R"(__device__ inline unsigned f32_pair_to_f16(float low, float high) {
+  unsigned bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+})"},
+    {"f32_pair_to_bf16", R"(__device__ inline unsigned f32_pair_to_bf16(float low, float high) {
+  unsigned bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+})"},
+    // The built-in one goes through an integer.
+    {"shuffle_float", R"(__device__ inline float shuffle_float(float own, int lane_bits) {
+  float other;
+  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=f"(other) : "f"(own), "r"(lane_bits));
+  return other;
+})"},
+    {"flushed_exp2", R"(__device__ inline float flushed_exp2(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+})"},
     {"update_atomically", R"(__device__ inline unsigned bits_of(float x) { return __float_as_uint(x); }
 __device__ inline unsigned long long bits_of(double x) { return __double_as_longlong(x); }
 __device__ inline float from_bits(unsigned bits) { return __uint_as_float(bits); }

@@ -1,6 +1,7 @@
 #include "codegen/cuda/source.h"
 
 #include <sstream>
+#include <unordered_set>
 
 #include "codegen/atomics.h"
 #include "codegen/cuda/operations.h"
@@ -10,8 +11,8 @@
 #include "support/dtype.h"
 #include "support/error.h"
 #include "support/names.h"
-
 #include "tir/matrix_instructions.h"
+#include "tir/powers.h"
 #include "tir/rewrite.h"
 
 namespace heddle::codegen {
@@ -98,6 +99,16 @@ void count_own_uses(const Stmt& stmt, UseCounts& uses) {
   }
 }
 
+/// Null unless the statement stores one float32 as a 16-bit float.
+const Assignment* as_rounding(const Stmt& stmt) {
+  const auto* store = stmt.as<Store>();
+  if (store == nullptr || store->assignments.size() != 1) return nullptr;
+  const Expr& value = store->assignments[0].value;
+  const bool rounds = value->op == Op::cast && value->lanes == 1 && is_half(value->dtype) &&
+                      value->operands[0]->dtype == DType::f32;
+  return rounds ? store->assignments.data() : nullptr;
+}
+
 /// A bool in memory is any byte.
 std::string element_type(const Buffer& buffer) {
   return cuda_type(buffer.dtype() == DType::boolean ? DType::u8 : buffer.dtype());
@@ -114,7 +125,12 @@ class KernelWriter {
  public:
   KernelWriter(const DeviceKernel& kernel, const Target& target, Prelude& prelude)
       : kernel_(kernel), target_(target), prelude_(prelude), known_(launch_ranges(kernel)) {
-    walk(kernel.func.body, [&](const Stmt& stmt) { count_own_uses(stmt, kernel_uses_); });
+    walk(kernel.func.body, [&](const Stmt& stmt) {
+      count_own_uses(stmt, kernel_uses_);
+      if (const auto* call = stmt.as<WarpCall>(); call != nullptr && !is_matrix_load(*call)) {
+        for (const Expr& operand : call->operands) fragments_.insert(operand->buffer);
+      }
+    });
   }
 
   std::string write() {
@@ -187,12 +203,36 @@ class KernelWriter {
   }
 
   void write(const Body& body) {
-    for (const Stmt& stmt : body) {
+    for (size_t i = 0; i < body.size(); ++i) {
       locals_.fleeting.clear();
       statement_uses_ = {};
-      count_own_uses(stmt, statement_uses_);
-      std::visit([&](const auto& kind) { write_statement(kind); }, stmt);
+      count_own_uses(body[i], statement_uses_);
+      if (i + 1 < body.size() && write_rounded_pair(body[i], body[i + 1])) {
+        ++i;
+        continue;
+      }
+      std::visit([&](const auto& kind) { write_statement(kind); }, body[i]);
     }
+  }
+
+  /// Rounds two floats into one register, if that is what the statements do. NVRTC would take three
+  /// instructions.
+  bool write_rounded_pair(const Stmt& first, const Stmt& second) {
+    const Assignment* low = as_rounding(first);
+    const Assignment* high = as_rounding(second);
+    if (low == nullptr || high == nullptr || !target_.has_async_copies)
+      return false;  // Both came with sm_80.
+    const Buffer& halves = low->target->buffer;
+    const int64_t place = low->target->operands[0].as_int().value_or(1);
+    if (!fragments_.contains(halves) || place % 2 != 0 || high->target != halves(place + 1) ||
+        std::ranges::any_of(loads_in(high->value), [&](const Expr& load) { return load->buffer == halves; }))
+      return false;
+    count_own_uses(second, statement_uses_);
+    const Code a = code(low->value->operands[0]);
+    const Code b = code(high->value->operands[0]);
+    line("*(unsigned*)&{} = {}({}, {});", first_element(low->target),
+         prelude_.use(fmt::format("f32_pair_to_{}", name_of(halves.dtype()))), a.text, b.text);
+    return true;
   }
 
   void write_statement(const Block& /*block*/) { fail("a function must be lowered before code generation"); }
@@ -250,14 +290,15 @@ class KernelWriter {
 
   /// Only a copy of 16 bytes may bypass the first cache.
   void write_copy(const AsyncCopy& copy) {
-    const std::string target = shared_address(copy.target);
+    const SharedAddress target = shared_address(copy.target);
     const std::string source = "&" + first_element(copy.source);
     const bool is_guarded = copy.is_inside.as_int() != 1;
     const std::string size =
         is_guarded ? fmt::format(R"(, "r"({} ? {} : 0))", named(copy.is_inside).text, copy.bytes) : "";
-    line(R"(asm volatile("cp.async.{}.shared.global [%0], [%1], {}{};" :: )"
+    line(R"(asm volatile("cp.async.{}.shared.global [%0+{}], [%1], {}{};" :: )"
          R"("r"({}), "l"(__cvta_generic_to_global({})){} : "memory");)",
-         copy.bytes == 16 ? "cg" : "ca", copy.bytes, is_guarded ? ", %2" : "", target, source, size);
+         copy.bytes == 16 ? "cg" : "ca", target.offset, copy.bytes, is_guarded ? ", %2" : "", target.base,
+         source, size);
   }
 
   void write_statement(const Store& store) {
@@ -300,11 +341,16 @@ class KernelWriter {
     return element(access->buffer(first_index(access)), "").text;
   }
 
-  /// The offset is added last, since NVRTC would do a pointer's arithmetic in 64 bits.
-  std::string shared_address(const Expr& access) {
-    return fmt::format("(unsigned)__cvta_generic_to_shared({}) + {} * (unsigned){}",
-                       buffers_.at(access->buffer), size_of(access->dtype),
-                       code(first_index(access)).within(Precedence::prefix));
+  /// NVRTC would do a pointer's arithmetic in 64 bits, and cannot move a constant into an `asm` statement.
+  SharedAddress shared_address(const Expr& access) {
+    const Expr& index = first_index(access);
+    const int64_t constant =
+        std::clamp<int64_t>(Linear(index).constant, 0, std::max<int64_t>(known_.bounds(index).min, 0));
+    const auto bytes = static_cast<int64_t>(size_of(access->dtype));
+    return {fmt::format("(unsigned)__cvta_generic_to_shared({}) + {} * (unsigned){}",
+                        buffers_.at(access->buffer), bytes,
+                        code(constant == 0 ? index : simplify(index - constant)).within(Precedence::prefix)),
+            constant * bytes};
   }
 
   Code element(const Expr& access, std::string_view qualifier) {
@@ -397,6 +443,12 @@ class KernelWriter {
       }
       default:
         if (expr->lanes > 1) fail("a GPU thread cannot compute {} on vectors", name_of(expr->op));
+        if (const auto exponent = flushed_exponent_of(expr))
+          return {fmt::format("{}({})", prelude_.use("flushed_exp2"), code(*exponent).text)};
+        // Elsewhere the built-in is better, since NVRTC moves loads past it.
+        if (expr->op == Op::shuffle_xor && expr->dtype == DType::f32 && !fragments_.empty())
+          return {fmt::format("{}({})", prelude_.use("shuffle_float"),
+                              join(codes_of(expr), [](const Code& one) { return one.text; }))};
         return write_operation(expr, codes_of(expr), known_, prelude_);
     }
   }
@@ -435,6 +487,7 @@ class KernelWriter {
   const DeviceKernel& kernel_;
   const Target& target_;
   Prelude& prelude_;
+  std::unordered_set<Buffer> fragments_;  ///< The registers that matrix instructions read.
   Analyzer known_;
   Identifiers names_;
   std::unordered_map<Buffer, std::string> buffers_;

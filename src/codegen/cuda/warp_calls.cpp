@@ -26,12 +26,12 @@ std::string word(std::string_view constraint, const std::string& element) {
 }  // namespace
 
 std::string write_matrix_load(const WarpCall& call, const std::vector<std::string>& results,
-                              const std::string& row) {
+                              const SharedAddress& row) {
   return fmt::format(
-      R"(asm volatile("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [%{}];" : {} : "r"({}) : "memory");)",
+      R"(asm volatile("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [%{}+{}];" : {} : "r"({}) : "memory");)",
       results.size(), call.instruction == load_transposed_matrices ? ".trans" : "",
-      register_list(0, results.size()), results.size(),
-      join(results, [](const std::string& result) { return word("=", result); }), row);
+      register_list(0, results.size()), results.size(), row.offset,
+      join(results, [](const std::string& result) { return word("=", result); }), row.base);
 }
 
 std::string write_matrix_product(const WarpCall& call, const std::vector<std::string>& results,
@@ -40,16 +40,21 @@ std::string write_matrix_product(const WarpCall& call, const std::vector<std::st
   if (instruction == nullptr || instruction->ptx.empty())
     fail("CUDA has no instruction {}", call.instruction);
 
-  // The last operands are the sums, which it updates in place.
+  // The last operands are the sums so far. Apart from the results, their zeros can share one register.
   const std::span<const std::string> factors = std::span(operands).first(operands.size() - results.size());
   const size_t lefts = factors.size() * instruction->m / (instruction->m + instruction->n);
-  const std::string sums = register_list(0, results.size());
   const char kind = call.results[0]->dtype == DType::f32 ? 'f' : 'r';
-  return fmt::format(
-      R"(asm volatile("{} {}, {}, {}, {};" : {} : {});)", instruction->ptx, sums,
-      register_list(results.size(), lefts), register_list(results.size() + lefts, factors.size() - lefts),
-      sums, join(results, [&](const std::string& sum) { return fmt::format("\"+{}\"({})", kind, sum); }),
-      join(factors, [](const std::string& factor) { return word("", factor); }));
+  const auto sums = [&](std::span<const std::string> elements, std::string_view constraint) {
+    return join(elements,
+                [&](const std::string& sum) { return fmt::format("\"{}{}\"({})", constraint, kind, sum); });
+  };
+  const size_t count = results.size();
+  return fmt::format(R"(asm volatile("{} {}, {}, {}, {};" : {} : {}, {});)", instruction->ptx,
+                     register_list(0, count), register_list(count, lefts),
+                     register_list(count + lefts, factors.size() - lefts),
+                     register_list(count + factors.size(), count), sums(results, "="),
+                     join(factors, [](const std::string& factor) { return word("", factor); }),
+                     sums(std::span(operands).last(count), ""));
 }
 
 }  // namespace heddle::codegen

@@ -105,10 +105,13 @@ llvm::Align Emitter::alignment_of(const Expr& access) const { return llvm::Align
 llvm::IntegerType* Emitter::counter_type(const For& /*loop*/) { return ir_.getInt64Ty(); }
 
 void Emitter::emit(const Body& body) {
-  for (const Stmt& stmt : body) {
+  for (size_t i = 0; i < body.size(); ++i) {
+    const Stmt& stmt = body[i];
     emitted_.clear();
     if (emit_async(stmt)) continue;
-    if (const auto* loop = stmt.as<For>()) {
+    if (i + 1 < body.size() && emit_together(stmt, body[i + 1])) {
+      ++i;
+    } else if (const auto* loop = stmt.as<For>()) {
       loop->kind == LoopKind::parallel ? emit_parallel(*loop) : emit_serial(*loop);
     } else if (const auto* assignments = stmt.as<Store>()) {
       emit(*assignments);

@@ -33,6 +33,8 @@ class Emitter {
   virtual void emit_warp_call(const tir::WarpCall& call);
   /// Returns false for any statement but an asynchronous copy, a commit or a wait that the target has.
   virtual bool emit_async(const tir::Stmt& /*stmt*/) { return false; }
+  /// Returns false unless the target does the two statements at once.
+  virtual bool emit_together(const tir::Stmt& /*first*/, const tir::Stmt& /*second*/) { return false; }
   virtual void emit_atomic(const tir::Atomic& atomic);
   /// Which threads an atomic is atomic among.
   virtual llvm::SyncScope::ID atomic_scope();

@@ -8,11 +8,14 @@
 #include "codegen/atomics.h"
 #include "codegen/device_code.h"
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/packed_math.h"
 #include "codegen/llvm/warp_calls.h"
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "support/error.h"
 #include "tir/matrix_instructions.h"
+#include "tir/powers.h"
+#include "tir/rewrite.h"
 
 namespace heddle::codegen {
 
@@ -68,6 +71,7 @@ class GpuEmitter : public Emitter {
   virtual void describe_launch(llvm::Function& function) = 0;
   /// What reads the index of the block, and of the thread.
   virtual std::pair<llvm::Intrinsic::ID, llvm::Intrinsic::ID> index_intrinsics() const = 0;
+  virtual llvm::Intrinsic::ID flushed_exp2_intrinsic() const = 0;
   virtual Value* shuffle_word(Value* word, int lane_bits) = 0;
   virtual std::string math_function(std::string_view name, DType dtype) const = 0;
 
@@ -197,6 +201,8 @@ class GpuEmitter : public Emitter {
   Value* emit_operation(const Expr& expr, llvm::ArrayRef<Value*> operands) override {
     if (expr->op == Op::shuffle_xor)
       return shuffle(operands[0], static_cast<int>(expr->operands[1].int_value()));
+    if (const auto exponent = flushed_exponent_of(expr))
+      return ir_.CreateIntrinsic(ir_.getFloatTy(), flushed_exp2_intrinsic(), {emit(*exponent)});
     if (is_power_of_two(expr)) return call_math_library("exp2", DType::f32, operands[1]);
     if (needs_math_library(expr))
       return call_math_library(expr->op == Op::rem ? "fmod" : name_of(expr->op), expr->dtype, operands);
@@ -310,6 +316,8 @@ class NvptxEmitter final : public GpuEmitter {
                        {all_lanes, word, ir_.getInt32(lane_bits), last_lane});
   }
 
+  llvm::Intrinsic::ID flushed_exp2_intrinsic() const override { return llvm::Intrinsic::nvvm_ex2_approx_ftz; }
+
   std::string math_function(std::string_view name, DType dtype) const override {
     return fmt::format("__nv_{}{}", name, dtype == DType::f32 ? "f" : "");
   }
@@ -320,9 +328,22 @@ class NvptxEmitter final : public GpuEmitter {
 class AmdgpuEmitter final : public GpuEmitter {
  public:
   AmdgpuEmitter(const DeviceKernel& kernel, const Target& target, llvm::Function* function)
-      : GpuEmitter(kernel, target, function) {}
+      : GpuEmitter(kernel, target, function) {
+    walk(kernel.func.body,
+         [&](const Stmt& stmt) { is_bound_by_arithmetic_ |= stmt.as<WarpCall>() != nullptr; });
+  }
 
  private:
+  bool emit_together(const Stmt& first, const Stmt& second) override {
+    if (!is_bound_by_arithmetic_ || !are_packable(first, second)) return false;
+    const Assignment& low = first.as<Store>()->assignments[0];
+    const Assignment& high = second.as<Store>()->assignments[0];
+    const auto values = emit_packed(ir_, low.value, high.value, [&](const Expr& part) { return emit(part); });
+    store(low.target, address_of(low.target), values[0]);
+    store(high.target, address_of(high.target), values[1]);
+    return true;
+  }
+
   void describe_launch(llvm::Function& function) override {
     function.setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
     function.setVisibility(llvm::GlobalValue::ProtectedVisibility);
@@ -349,6 +370,8 @@ class AmdgpuEmitter final : public GpuEmitter {
     return ir_.CreateIntrinsic(ir_.getInt32Ty(), llvm::Intrinsic::amdgcn_ds_bpermute, {source_byte, word});
   }
 
+  llvm::Intrinsic::ID flushed_exp2_intrinsic() const override { return llvm::Intrinsic::amdgcn_exp2; }
+
   std::string math_function(std::string_view name, DType dtype) const override {
     return fmt::format("__ocml_{}_{}", name, name_of(dtype));
   }
@@ -359,6 +382,8 @@ class AmdgpuEmitter final : public GpuEmitter {
     // Buffers are in the card's own memory, where float atomics need no compare-and-swap loop.
     update.setMetadata("amdgpu.no.fine.grained.memory", llvm::MDNode::get(ir_.getContext(), {}));
   }
+
+  bool is_bound_by_arithmetic_ = false;  ///< As a kernel with matrix instructions is.
 };
 
 }  // namespace

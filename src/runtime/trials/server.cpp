@@ -178,7 +178,8 @@ class Rig {
       machine_->upload(data.results.at(results.size() - 1).get(), result.data(), result.bytes());
     }
     reply = {.seconds = {{0}}};
-    for (const KernelTime& time : launch(kernel, data.sizes, data.results, 1, [&] { return inputs; })) {
+    for (const KernelTime& time :
+         launch(kernel, data.sizes, data.results, 1, [&] { return std::vector(inputs); })) {
       reply.seconds[0][0] += time.seconds;
       if (time.counters) reply.counters.push_back(*time.counters);
     }

@@ -22,6 +22,7 @@
 #include "support/containers.h"
 #include "support/dtype.h"
 #include "tir/compute.h"
+#include "tir/powers.h"
 #include "tir/printer.h"
 #include "tir/rewrite.h"
 
@@ -37,6 +38,7 @@ bool is_constant_above(const Expr& expr, double limit) {
 
 /// Whether `value` turns a sum of gaps into a product, and a gap of minus infinity into 0.
 bool is_exponential(const Expr& value, const Expr& gap) {
+  if (flushed_exponent_of(value)) return is_exponential(value->operands[2], gap);
   if (value->op != Op::exp && (value->op != Op::pow || !is_constant_above(value->operands[0], 1)))
     return false;
   const Expr& exponent = value->operands.back();
@@ -150,8 +152,9 @@ struct Passes {
       refuse.unless_transparent(pass.block());
       refuse.unless_only_writer(func, pass.block());
       if (pass.site.loops.size() <= depth || position == body->size() ||
-          loop_in((*body)[position++]) != pass.site.loops[depth])
+          loop_in((*body)[position]) != pass.site.loops[depth])
         refuse("block {} does not directly follow the others, in the same loop", block);
+      ++position;
       for (const For* loop : std::span(pass.site.loops).subspan(depth)) {
         refuse.unless_serial(*loop);
         if (loop->body.size() != 1) refuse("loop {} holds other work too", loop->var->name);

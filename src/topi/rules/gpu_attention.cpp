@@ -14,7 +14,7 @@
 #include "tir/extents.h"
 #include "tir/matrix_instructions.h"
 #include "topi/rules/attention.h"
-#include "topi/rules/gpu_stages.h"
+#include "topi/rules/gpu_matrices.h"
 
 namespace heddle::topi {
 
@@ -46,7 +46,8 @@ const MatrixInstruction* instruction_for(const Schedule& s, const AttentionStage
 class AttentionRule {
  public:
   AttentionRule(const RuleContext& context, const AttentionStages& stages)
-      : s_(context.s),
+      : context_(context),
+        s_(context.s),
         target_(context.target),
         sizes_(s_, stages),
         instruction_(instruction_for(s_, stages, target_)) {
@@ -75,7 +76,12 @@ class AttentionRule {
     if (nest_.follower) s_.reverse_compute_at(*nest_.follower, nest_.tasks.back());
     fill(stages.queries, nest_.tasks.back());
     fill(stages.keys, nest_.steps);
-    fill(stages.values, nest_.steps);
+    if (turns_values()) {
+      fill_window(context_, *instruction_, stages.values, {OperandFill::Way::in_patches, patch_width},
+                  nest_.steps, threads_);
+    } else {
+      fill(stages.values, nest_.steps);
+    }
     if (instruction_ == nullptr || instruction_->left.columns != scores_)
       swizzle(stages.exps, tile_.keys, 32);
 
@@ -89,15 +95,18 @@ class AttentionRule {
   bool holds_queries() const {
     return instruction_ != nullptr && sizes_.depth <= deepest_queries_in_registers;
   }
+  bool turns_values() const { return instruction_ != nullptr && !reads_across_rows(target_, *instruction_); }
   Buffer result_of(const std::string& block) const { return written_buffers(s_.block(block))[0]; }
   int64_t element_bytes(const std::string& block) const {
     return static_cast<int64_t>(size_of(result_of(block).dtype()));
   }
 
-  /// Takes fewer windows, keys and then rows until the tiles fit in shared memory.
+  /// Takes fewer keys, windows and then rows until the tiles fit in shared memory.
   void fit(const AttentionStages& stages, int64_t fewest_keys, int64_t fewest_rows) {
     const int64_t key_bytes = round_up(sizes_.depth, tile_.depth_unit) * element_bytes(stages.keys);
-    const int64_t value_bytes = round_up(sizes_.width, tile_.width_unit) * element_bytes(stages.values);
+    const int64_t padding = turns_values() ? patch_padding(*instruction_) : 0;
+    const int64_t value_bytes =
+        (round_up(sizes_.width, tile_.width_unit) + padding) * element_bytes(stages.values);
     const bool shares_weights =
         instruction_ == nullptr || instruction_->left.columns != instruction_->result.columns;
     const auto overflows = [&] {
@@ -106,6 +115,8 @@ class AttentionRule {
       const int64_t step = weights + windows_ * tile_.keys * (key_bytes + value_bytes);
       return (holds_queries() ? std::max(queries, step) : queries + step) > target_.shared_limit();
     };
+    // Shorter tiles cost less than waiting for each.
+    while (overflows() && windows_ > 1 && tile_.keys > 2 * fewest_keys) tile_.keys /= 2;
     while (overflows() && windows_ > 1) --windows_;
     while (overflows() && tile_.keys > fewest_keys) tile_.keys /= 2;
     while (overflows() && tile_.rows > fewest_rows) tile_.rows /= 2;
@@ -124,7 +135,9 @@ class AttentionRule {
     // Taller tiles load the keys less often, but leave fewer blocks to fill the card.
     const bool is_plentiful =
         planned_size(element_count(sizes_.batch)) * (tiles / 8) >= target_.multiprocessors;
-    const int64_t warps = std::min(tiles, s_.choose("attention_warps", 4, {2, 8}));
+    // A warp has no registers for two tiles of wide heads, so those get more warps.
+    const bool wants_more_warps = is_plentiful && head > 64 && head <= 128;
+    const int64_t warps = std::min(tiles, s_.choose("attention_warps", wants_more_warps ? 8 : 4, {2, 4, 8}));
     const int64_t each =
         s_.choose("attention_tiles_per_warp", head <= 64 && is_plentiful ? 2 : 1, {1, head <= 128 ? 2 : 1});
     const int64_t fewest_keys = std::lcm(instruction.n, instruction.k);
@@ -194,12 +207,21 @@ class AttentionRule {
     const int64_t length = s_.extent(loops[1]).int_value();
     const auto [vectors, lane] =
         s_.split(loops[1], std::gcd<int64_t>(length, target_.vector_lanes(result_of(stage).dtype())));
-    const auto [steps, thread] = s_.split(s_.fuse({loops[0], vectors}), threads_);
+    // Neighbours move on to the next row once they have met every bank.
+    constexpr int64_t vectors_in_all_banks = 8;
+    const int64_t count = s_.extent(vectors).int_value();
+    const auto [bands, in_band] =
+        s_.split(vectors, count % vectors_in_all_banks == 0 ? vectors_in_all_banks : count);
+    s_.reorder({bands, loops[0]});
+    const auto [steps, thread] = s_.split(s_.fuse({bands, loops[0], in_band}), threads_);
     s_.reorder({thread, steps});
     s_.bind(thread, LoopKind::thread_x);
     s_.unroll(steps);
     s_.vectorize(lane);
-    swizzle(stage, length, target_.vector_bytes);
+    // A chunk is what the lanes that read together take from one row.
+    swizzle(stage, length,
+            instruction_ == nullptr ? target_.vector_bytes
+                                    : instruction_->left.columns.neighbours() * element_bytes(stage));
   }
 
   void swizzle(const std::string& stage, int64_t row_length, int64_t chunk_bytes) {
@@ -208,6 +230,7 @@ class AttentionRule {
       s_.transform_layout(tile.name(), swizzle_map(tile.rank(), row_length, tile.dtype(), chunk_bytes));
   }
 
+  const RuleContext& context_;
   Schedule& s_;
   const Target& target_;
   const AttentionSizes sizes_;

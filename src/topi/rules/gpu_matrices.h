@@ -18,6 +18,11 @@ void make_matrix_product(const RuleContext& context, const std::string& block);
 std::vector<std::string> schedule_matrix_product(const RuleContext& context, const std::string& anchor,
                                                  const std::string& follower);
 
+/// The columns that a thread loads together and stores turned.
+inline constexpr int64_t patch_width = 4;
+/// The columns that a window of such patches is wider by.
+int64_t patch_padding(const tir::MatrixInstruction& instruction);
+
 /// How the threads of a block bring an operand `[batch, depth, side]` into shared memory.
 struct OperandFill {
   enum class Way : uint8_t {

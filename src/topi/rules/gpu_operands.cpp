@@ -23,7 +23,6 @@ constexpr size_t depth_axis = 1;
 constexpr size_t side_axis = 2;
 /// No copy that bypasses the registers is narrower.
 constexpr int64_t word_bytes = 4;
-constexpr int64_t patch_width = 4;
 
 int64_t bytes_of(DType dtype) { return static_cast<int64_t>(size_of(dtype)); }
 
@@ -45,20 +44,26 @@ std::array<Loop, 2> share_out(Schedule& s, const Loop& outer, const Loop& inner,
 
 /// Keeps each run of the depth together. The columns of a patch go to separate, padded rows, so that threads
 /// store side by side, and the lanes that read neighbouring columns still reach different banks.
-IndexMap patch_layout(const MatrixInstruction& instruction, int64_t side) {
-  constexpr int64_t most_lanes_at_once = 16;
+IndexMap patch_layout(const MatrixInstruction& instruction, int rank, int64_t side) {
   const int64_t run = instruction.left.columns.run;
-  const int64_t pitch = (side + std::min(instruction.left.rows.lanes, most_lanes_at_once)) / patch_width;
-  return make_index_map(3, [&](const Indices& i) {
-    const Expr& column = i[side_axis];
-    return Indices{i[0], floor_div(column, side), floor_div(i[depth_axis], run),
-                   floor_mod(column, patch_width) * pitch +
-                       floor_mod(floor_div(column, patch_width), side / patch_width),
-                   floor_mod(i[depth_axis], run)};
+  const int64_t pitch = (side + patch_padding(instruction)) / patch_width;
+  return make_index_map(rank, [&](const Indices& i) {
+    const Expr& depth = i.end()[-2];
+    const Expr& column = i.back();
+    return concatenate(Indices(i.begin(), i.end() - 2),
+                       {floor_div(column, side), floor_div(depth, run),
+                        floor_mod(column, patch_width) * pitch +
+                            floor_mod(floor_div(column, patch_width), side / patch_width),
+                        floor_mod(depth, run)});
   });
 }
 
 }  // namespace
+
+int64_t patch_padding(const MatrixInstruction& instruction) {
+  constexpr int64_t most_lanes_at_once = 16;
+  return std::min(instruction.left.rows.lanes, most_lanes_at_once);
+}
 
 int64_t aligned_lanes(const Expr& access, const std::vector<Axis>& axes, const Var& var, int64_t most) {
   const Expr position = flatten_indices(access->operands, access->buffer.shape());
@@ -138,7 +143,9 @@ void fill_window(const RuleContext& context, const MatrixInstruction& instructio
 
   const std::string window = written_buffers(s.block(copy))[0].name();
   const DType dtype = instruction.operand_type();
-  if (fill.way == Way::in_patches) return s.transform_layout(window, patch_layout(instruction, window_side));
+  if (fill.way == Way::in_patches)
+    return s.transform_layout(
+        window, patch_layout(instruction, written_buffers(s.block(copy))[0].rank(), window_side));
   // A chunk is what the lanes that read together take from one row.
   if (fill.way == Way::along_side)
     return s.transform_layout(
