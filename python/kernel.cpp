@@ -87,8 +87,8 @@ void bind_building(nb::module_& kernels) {
   };
   kernels.def("build", build, Interruptible());
   kernels.def("build_schedule", [](const Schedule& shared, const Sizes& dims) {
-    const Schedule own =
-        shared;  // NOLINT(performance-unnecessary-copy-initialization): others may change it.
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): others may change it.
+    const Schedule own = shared;
     SignalWatcher signals;
     const nb::gil_scoped_release release;
     return kernel::build(own, dims);

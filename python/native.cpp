@@ -146,6 +146,7 @@ void bind_compiler(nb::module_& module) {
            [](CompileOptions& self, const std::string& name) { self.precision = parse_precision(name); })
       .def_rw("memory_limit", &CompileOptions::memory_limit)
       .def_rw("prefetch", &CompileOptions::prefetch)
+      .def_rw("winograd", &CompileOptions::winograd)
       .def_rw("sharding", &CompileOptions::sharding)
       .def_rw("tuning_db", &CompileOptions::tuning_db)
       .def_rw("require_tuned", &CompileOptions::require_tuned)

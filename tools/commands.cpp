@@ -66,6 +66,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add("--dump-dir", flags.compile.dump_dir, "DIR", "Write the program as text after each step");
   command.add_flag("--no-optimize", flags.compile.no_optimize, "Give each node its own plain kernel")
       ->group("Compiling");
+  command.add_flag("--no-winograd", flags.compile.no_winograd, "Sum each window of a convolution directly")
+      ->group("Compiling");
   command
       .add_flag("--no-prefetch", flags.compile.no_prefetch,
                 "Read each streamed weight just before its kernel")

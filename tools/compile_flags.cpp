@@ -73,6 +73,7 @@ CompileOptions to_options(const CompileFlags& flags) {
     options.dims[name] = parse_dim(name, text);
   for (const auto& [output, input] : parse_assignments("--state", flags.state)) options.state[output] = input;
   options.precision = parse_precision(flags.precision);
+  options.winograd = !flags.no_winograd;
   options.tuning_db = flags.tuning_db;
   options.require_tuned = flags.require_tuned;
   options.sharding = to_options(flags.sharding);

@@ -24,6 +24,7 @@ struct CompileFlags {
   bool require_tuned = false;
   bool no_optimize = false;
   bool no_prefetch = false;
+  bool no_winograd = false;
   bool no_cache = false;
 
   bool operator==(const CompileFlags&) const = default;

@@ -26,7 +26,7 @@ int main(int argc, char** argv) {
   app.callback([&] {
     if (*tune) {
       heddle::time_bundle(bundle, "/proc/self/exe", flags.options);
-      std::cout << (std::filesystem::path(bundle) / "results.json").string() << std::endl;
+      std::cout << (std::filesystem::path(bundle) / "results.json").string() << '\n';
     } else if (*check) {
       heddle::tools::check_bundle(bundle, flags.options, junit_path);
     } else if (*module_option) {

@@ -59,6 +59,8 @@ struct CompileOptions {
   bool require_tuned = false;
   /// Hears of what was skipped, such as a stale tuning record. If empty, warnings go to standard error.
   std::function<void(const std::string&)> on_warning;
+  /// False sums each window of a convolution directly, so that no pixel outside it affects its rounding.
+  bool winograd = true;
 };
 
 /// "128MiB", "1.5GB" or "4096", as a number of bytes.

@@ -114,6 +114,7 @@ def native_options(arguments: Mapping[str, Any]) -> _native.CompileOptions:
         options.set_precision(as_text("precision", given.precision))
     options.optimize = bool(given.optimize)
     options.prefetch = bool(given.prefetch)
+    options.winograd = bool(given.winograd)
     options.cache = bool(given.cache)
     if given.outputs is not None:
         names = as_list("outputs", given.outputs)
@@ -142,6 +143,7 @@ def compile(
     require_tuned: bool = False,
     memory_limit: int | str | None = None,
     prefetch: bool = True,
+    winograd: bool = True,
     mesh: Mapping[str, int] | None = None,
     shardings: Mapping[str, str] | None = None,
     groups: Sequence[Sequence[str]] | None = None,
@@ -164,6 +166,7 @@ def compile(
         require_tuned: Makes it an error if a kernel has no usable record.
         memory_limit: Bytes, or text such as "128MiB". Weights that do not fit in it are streamed.
         prefetch: False reads each streamed weight just before its kernel.
+        winograd: False sums each window of a convolution directly, so no other pixel affects its rounding.
         mesh: The sizes of named axes of devices, major first.
         shardings: By value name or glob, a sharding such as `[{"a"}, {?}]`.
         groups: Lists of values that must share a sharding.

@@ -127,17 +127,29 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
   relay::split_weights(graph);
   relay::store_state_in_place(graph);
   separate_outputs(graph);
-  // Transformed filters would lose too much in 16 bits.
-  if (options.optimize && !target.is_gpu() && options.precision < Precision::f16)
-    relay::use_winograd(graph, target, std::ref(evaluate));
-  apply_precision(graph, options.precision, target, evaluate);
-  finish_step(graph, dump, "simplified.relay");
 
-  if (!options.memory_limit)
-    return build_kernels(std::move(graph), std::nullopt, target, options, scheduler, evaluate, dump);
-  return build_with_windows(graph, *options.memory_limit, [&](std::optional<int64_t> window_bytes) {
-    return build_kernels(graph, window_bytes, target, options, scheduler, evaluate, dump);
-  });
+  const auto finish = [&](relay::Graph rewritten) {
+    apply_precision(rewritten, options.precision, target, evaluate);
+    finish_step(rewritten, dump, "simplified.relay");
+    if (!options.memory_limit)
+      return build_kernels(std::move(rewritten), std::nullopt, target, options, scheduler, evaluate, dump);
+    return build_with_windows(rewritten, *options.memory_limit, [&](std::optional<int64_t> window_bytes) {
+      return build_kernels(rewritten, window_bytes, target, options, scheduler, evaluate, dump);
+    });
+  };
+  // Transformed filters would lose too much in 16 bits.
+  if (!options.optimize || !options.winograd || target.is_gpu() || options.precision >= Precision::f16)
+    return finish(std::move(graph));
+
+  // They are also larger, so a limit that they break may be met without them.
+  std::optional<relay::Graph> direct = options.memory_limit ? std::optional(graph) : std::nullopt;
+  if (!relay::use_winograd(graph, target, std::ref(evaluate))) direct.reset();
+  try {
+    return finish(std::move(graph));
+  } catch (const LimitError&) {
+    if (!direct) throw;
+    return finish(*std::move(direct));
+  }
 }
 
 }  // namespace heddle::driver

@@ -51,11 +51,12 @@ Tensors redefine(const Func& definition, size_t position, const topi::Filtering&
 
 }  // namespace
 
-void use_winograd(Graph& graph, const Target& target, const Evaluator& evaluate) {
+bool use_winograd(Graph& graph, const Target& target, const Evaluator& evaluate) {
   // Nodes that read the same weights in the same way share their transform.
   std::map<std::pair<ValueId, std::string>, ValueId> transforms;
+  bool is_used_inside = false;
   for (Node& node : graph.nodes) {
-    for (Graph& region : node.regions) use_winograd(region, target, evaluate);
+    for (Graph& region : node.regions) is_used_inside |= use_winograd(region, target, evaluate);
     if (!is_computed(node) || has_own_schedule(node)) continue;
     const std::shared_ptr<const Func> definition = node.definition;
     const std::vector<const Block*> blocks = blocks_in(definition->body);
@@ -79,6 +80,7 @@ void use_winograd(Graph& graph, const Target& target, const Evaluator& evaluate)
     define_node(graph, node,
                 [&](const Tensors& in) { return redefine(*definition, position, *filtering, in); });
   }
+  return is_used_inside || !transforms.empty();
 }
 
 }  // namespace heddle::relay

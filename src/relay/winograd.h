@@ -7,6 +7,7 @@ namespace heddle::relay {
 
 /// Redefines the convolutions with constant weights that a CPU would run faster by minimal filtering. Weights
 /// of few significant bits are left alone, since their direct sums may well be exact.
-void use_winograd(Graph& graph, const Target& target, const Evaluator& evaluate);
+/// Returns whether there were any.
+bool use_winograd(Graph& graph, const Target& target, const Evaluator& evaluate);
 
 }  // namespace heddle::relay

@@ -88,8 +88,8 @@ class InstructionSets : public InTemporaryFolder {
         "./kernels.so {4}/lib/libc.so.6 {4}/lib/libm.so.6 && {5} -L {4} ./a.out <before >after",
         folder.string(), HEDDLE_CLANG, memory.size(), HEDDLE_AARCH64_HARNESS, HEDDLE_AARCH64_ROOT,
         HEDDLE_QEMU);
-    if (std::system(command.c_str()) != 0)
-      fail("this failed: {}", command);  // NOLINT(bugprone-command-processor)
+    // NOLINTNEXTLINE(bugprone-command-processor)
+    if (std::system(command.c_str()) != 0) fail("this failed: {}", command);
     memory = read_file(folder / "after");
     for (int64_t i = 0; i < std::ssize(outputs); ++i)
       std::memcpy(outputs[i].data(), &memory.at(places.at({Space::output, i})), outputs[i].bytes());

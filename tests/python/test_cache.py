@@ -71,6 +71,7 @@ def test_whatever_could_change_the_module_changes_the_key():
         (model, fixed | {"target": "cuda:sm_80", "precision": "f16"}),
         (model, fixed | {"memory_limit": "1MiB"}),
         (model, fixed | {"memory_limit": "1MiB", "prefetch": False}),
+        (model, fixed | {"winograd": False}),
         (model, fixed | {"mesh": {"a": 2}}),
         (model, fixed | {"mesh": {"a": 2}, "shardings": {"x": '[{"a"}, {}]'}}),
         (heddle.vjp(heddle.from_onnx(model), ["x"]), fixed),

@@ -225,3 +225,19 @@ def test_a_condition_that_the_ranges_settle_is_a_python_bool():
     assert x.shape == (2 * N, 3)
     assert N > 0
     assert not hk.dim("m", 1, 9) > 9
+
+
+def test_an_index_widens_an_element_that_could_not_hold_it():
+    z, h = hk.placeholder("z", [1], "uint8"), hk.placeholder("h", [1], "float16")
+    outputs = [
+        hk.compute("places", [70_000], lambda i: z[0] + i),
+        hk.compute("one_hot", [70_000], lambda i: z[0] == i),
+        hk.compute("shares", [70_000], lambda i: h[0] / (i + 1)),
+    ]
+    results = hk.build(hk.define("narrow", [z, h], outputs))(z=np.uint8([255]), h=np.float16([0.5]))
+    index = np.arange(70_000)
+    np.testing.assert_array_equal(results["places"], 255 + index)
+    np.testing.assert_array_equal(results["one_hot"], index == 255)
+    np.testing.assert_allclose(results["shares"], 0.5 / (index + 1), rtol=1e-6)
+    with pytest.raises(heddle.Error, match="70000 does not fit in float16"):
+        hk.compute("mean", [1], lambda i: h[i] / 70_000)

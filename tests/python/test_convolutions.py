@@ -128,3 +128,16 @@ def test_transposes_in_registers(target, shape):
     module = heddle.compile(model, target=target)
     check(module, model, normal(*shape))
     assert "masked.scatter" not in module.source("source")
+
+
+def test_without_winograd_a_large_pixel_stays_in_its_own_windows():
+    model = model_of((1, 48, 20, 20), f"y = {PADDED}(x, w)", w=filters(48, 48, 3, 3))
+    x = normal(1, 48, 20, 20)
+    x[0, 5, 9, 9] = 1e9
+    assert "winograd" in heddle.compile(model).source("tir")
+    check(heddle.compile(model, winograd=False), model, x)
+
+
+def test_a_limit_that_transformed_filters_would_break_is_met_without_them():
+    model = model_of((1, 130, 13, 14), f"c = {PADDED}(x, w) y = Relu(c)", w=filters(127, 130, 3, 3))
+    check(heddle.compile(model, memory_limit="350KiB"), model, normal(1, 130, 13, 14))

@@ -101,3 +101,19 @@ def test_the_largest_tile_reads_each_byte_once_without_conflicts_or_spills(tmp_p
     assert counted["bank_conflicts"] == spilled_bytes(module, target, tmp_path) == 0
     assert counted["global_bytes_read"] == sum(x.nbytes for x in inputs.values())
     assert counted["global_bytes_written"] == inputs["q"].nbytes
+
+
+@on_every_target
+@pytest.mark.parametrize("size", [80, 160, 256])
+def test_wide_heads_fit_in_shared_memory(target, size):
+    check(target, *spelled(Heads(40, 70, size=size, heads=1, dtype="float16"), "operator"))
+
+
+@on_every_target
+@pytest.mark.parametrize("name", ["operator", "scaled apart and guarded"])
+def test_tf32(target, name):
+    model, inputs, expected = spelled(Heads(37, 71, size=24), name)
+    module = heddle.compile(model, target, precision="tf32")
+    assert len(module.report()["kernels"]) == 1
+    assert uses_matrix_instructions(module)
+    np.testing.assert_allclose(module.run(inputs, device="emulator")["y"], expected, atol=2**-8)

@@ -257,3 +257,13 @@ def test_the_largest_tile_reads_each_byte_once_without_conflicts(tmp_path, targe
     assert counted["bank_conflicts"] == 0
     assert 32 * counted["sectors_read"] == counted["global_bytes_read"] == 2 * 128 * 160 * 2
     assert 32 * counted["sectors_written"] == counted["global_bytes_written"] == 128 * 128 * 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, F16])
+@pytest.mark.parametrize("body", ["y = Conv(x, w)", "c = Conv(x, w) y = Transpose<perm = [0, 2, 3, 1]>(c)"])
+@pytest.mark.parametrize("image", [(56, 8), (7, 16), (20, 8), (10, 32), (14, "width")])
+def test_shared_memory_holds_one_tile_whatever_the_shape_of_the_images(dtype, body, image):
+    shapes = {"x": (16, 32, *image), "w": (64, 32, 1, 1)}
+    dims = {"width": (1, 20)} if "width" in image else {}
+    module = heddle.compile(model_of(body, normal(dtype, x=1, w=1), shapes=shapes), "rocm:gfx942", dims=dims)
+    assert int(re.search(r"group_segment_fixed_size: (\d+)", module.source("asm"))[1]) <= 40_000

@@ -62,7 +62,7 @@ def test_pip_installs_a_wheel_that_carries_its_libraries(call, tmp_path, affine_
     commit_working_tree(call, tmp_path / "repository")
     venv = tmp_path / "venv"
     call(sys.executable, "-m", "venv", venv)
-    call(venv / "bin/pip", "install", f"heddle-compiler[cuda] @ git+{(tmp_path / 'repository').as_uri()}")
+    call(venv / "bin/pip", "install", f"heddle-compiler[cuda] @ git+file://localhost{tmp_path}/repository")
 
     (package,) = venv.glob("lib/*/site-packages/heddle")
     assert (package / "py.typed").exists()

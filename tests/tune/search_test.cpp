@@ -100,7 +100,8 @@ TEST(AnalyticModel, PrefersAFullRegisterTileAndSharedWork) {
   EXPECT_LT(8 * cycles(by_default, 1), cycles(task.start, 1));
   EXPECT_LT(1.8 * cycles(by_default, 2), cycles(by_default, 1));
   // Sixteen multiply-adds a cycle is the peak.
-  EXPECT_THAT(cycles(by_default, 1) / (96 * 256 * 256 / 16), testing::AllOf(testing::Ge(1), testing::Lt(2)));
+  EXPECT_THAT(cycles(by_default, 1) / (96 * 256 * 256 / 16.0),
+              testing::AllOf(testing::Ge(1), testing::Lt(2)));
 }
 
 TEST(CostModel, LearnsWhatTheAnalyticModelMisses) {

@@ -209,6 +209,7 @@ TEST_F(TuningOnACard, GoesThroughARunner) {
   EXPECT_EQ(tune(task, by_post).kernels.at(0).schedule, "default");
   EXPECT_THAT(database().records(), IsEmpty());
   // Only the worker has a card, so it stands in for `heddle-run --tune`.
+  // NOLINTNEXTLINE(bugprone-command-processor)
   ASSERT_EQ(std::system((FAKE_CARD_WORKER " --tune " + by_post.bundle.string()).c_str()), 0);
   EXPECT_NEAR(import_results(by_post.bundle, folder / "t.db").speedup, 2, 1e-3);
 

@@ -91,6 +91,7 @@ class CompileOptions:
     state: dict[str, str]
     memory_limit: int | None
     prefetch: bool
+    winograd: bool
     cache: bool
     sharding: ShardingOptions
     outputs: list[str]

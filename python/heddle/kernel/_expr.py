@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -16,6 +17,7 @@ from heddle._native import kernel as _native
 
 HALVES = (DType.f16, DType.bf16)
 FLOATS = (*HALVES, DType.f32, DType.f64)
+NARROW_INTEGERS = (DType.i8, DType.u8, DType.i16, DType.u16, DType.u32)
 
 
 def _operator(operation: str) -> Callable[[Expr, Value], Expr]:
@@ -185,7 +187,19 @@ def _adapt(what: str, number: Expr, element: Expr) -> Expr:
             limits = np.iinfo(element.dtype)
             if not limits.min <= known <= limits.max:
                 raise Error(f"{known} does not fit in {element.dtype}, the type of {element}")
+    elif (known := number._native.known_value()) is not None and abs(known) > _largest(element):
+        raise Error(f"{known} does not fit in {element.dtype}, the type of {element}; use astype")
     return number.astype(element.dtype)
+
+
+def _largest(element: Expr) -> float:
+    return float(ml_dtypes.finfo(element.dtype).max)
+
+
+def _wide_enough_for_indices(element: Expr) -> Expr:
+    if element._native.dtype() in HALVES:
+        return element.astype(np.float32)
+    return element.astype(np.int64) if element._native.dtype() in NARROW_INTEGERS else element
 
 
 def agree(what: str, values: Iterable[object]) -> list[Expr]:
@@ -202,6 +216,11 @@ def agree(what: str, values: Iterable[object]) -> list[Expr]:
                 f"{what} cannot mix {first}, which is {first.dtype}, "
                 f"with {other}, which is {other.dtype}; use astype"
             )
+    if any(
+        expr._is_number and expr.dtype == np.int64 and expr._native.known_value() is None for expr in exprs
+    ):
+        first = _wide_enough_for_indices(first)
+        exprs = [expr if expr._is_number else _wide_enough_for_indices(expr) for expr in exprs]
     return [_adapt(what, expr, first) if expr._is_number else expr for expr in exprs]
 
 

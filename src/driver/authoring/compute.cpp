@@ -56,7 +56,7 @@ std::vector<tir::Axis> as_axes(const std::string& stage, const std::vector<Expr>
 }
 
 /// Names appear in the IR's text and in schedule steps, as they are.
-const std::string& checked_name(const std::string& name) {
+std::string checked_name(std::string name) {
   if (NameSupply().fresh(name) != name)
     fail("\"{}\" cannot be a name: use ASCII letters, digits and underscores, and no digit first", name);
   return name;

@@ -164,8 +164,9 @@ class RequestHasher {
   /// have had their effect on the graph.
   void add_one(const CompileOptions& options) {
     const auto& [target, shapes, dims, state, outputs, optimize, dump_dir, memory_limit, prefetch, sharding,
-                 targets, precision, cache, tuning_db, require_tuned, on_warning] = options;
-    add(state, optimize, memory_limit, prefetch, sharding, precision, tuning_db.empty(), require_tuned);
+                 targets, precision, cache, tuning_db, require_tuned, on_warning, winograd] = options;
+    add(state, optimize, memory_limit, prefetch, sharding, precision, tuning_db.empty(), require_tuned,
+        winograd);
   }
 
   void add_one(const Target& target) {

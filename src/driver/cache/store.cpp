@@ -107,9 +107,9 @@ void Store::add(const std::string& key, const runtime::Program& program) const {
     if (!has_room(folder_, bytes)) return;
     fs::remove(path_of(key));  // Saving would follow a link.
     runtime::write_module_file(path_of(key), program);
-    shrink_to(limit_bytes_);  // Others may have stored meanwhile.
-  } catch (
-      const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the compile has succeeded all the same.
+    shrink_to(limit_bytes_);             // Others may have stored meanwhile.
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+    // The compile has succeeded all the same.
   }
 }
 

@@ -193,6 +193,24 @@ void drop_idle_threads(Access& access, const Expr& guard, const Var& thread) {
   loop->extent = known.bounds(thread).max + 1;
 }
 
+/// Likewise where threads share out some work in turns, and a guard stops the last turn short.
+void drop_idle_turns(Access& access, const Expr& guard) {
+  const Analyzer known(access.loops);
+  for (const Expr& condition : conjuncts(guard)) {
+    if (condition->op != Op::lt || !is_index(condition->operands[0]) || condition->operands[1].as_int() < 1)
+      continue;
+    const Expr& position = condition->operands[0];
+    if (position->op != Op::add || known.bounds(position).min < 0) continue;
+    const Linear sum(position);
+    const auto is_inner = [&](const Linear::Term& term) {
+      return contains(vars_of(access.loops), term.atom);
+    };
+    if (!std::ranges::all_of(sum.terms, is_inner)) continue;
+    access.loops.push_back({make_var("position"), condition->operands[1]});
+    access.indices = substitute(access.indices, {{position, access.loops.back().var}});
+  }
+}
+
 void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& uses) {
   const std::vector<For*> outer = loops_around(uses);
   const auto inner_loops = [&](const Use& use) { return std::span(use.loops).subspan(outer.size()); };
@@ -216,6 +234,7 @@ void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& u
 
   for (size_t i = 0; is_shared && i < uses.size(); ++i) {
     if (const auto thread = thread_of(uses[i])) drop_idle_threads(accesses[i], uses[i].guard, thread->var);
+    drop_idle_turns(accesses[i], uses[i].guard);
   }
 
   Region region = touched_region(buffer, accesses, known);

@@ -49,8 +49,8 @@ bool is_exponential(const Expr& value, const Expr& gap) {
 /// The factors of a product of floats, without their conversions.
 std::vector<Expr> factors_in(const Expr& term) {
   if (term->op == Op::mul) return concatenate(factors_in(term->operands[0]), factors_in(term->operands[1]));
-  return term->op == Op::cast && is_float(term->operands[0]->dtype) ? factors_in(term->operands[0])
-                                                                    : std::vector{term};
+  const bool converts = term->op == Op::tf32 || (term->op == Op::cast && is_float(term->operands[0]->dtype));
+  return converts ? factors_in(term->operands[0]) : std::vector{term};
 }
 
 /// One of the blocks that are rolled together.

@@ -173,9 +173,12 @@ void Schedule::reindex(const std::string& block, const IndexMap& map) {
 
   const Analyzer known(axes_of(fresh));
   const std::vector<Axis> result_axes = axes_of(fresh, IterKind::spatial);
-  const auto renamed = [&](const Expr& expr) {
-    return known.simplify(substitute(expr, pair_up(old_vars, inverse->values)));
-  };
+  Substitution renaming = pair_up(old_vars, inverse->values);
+  // An index that is one of the map's needs no taking apart and joining again.
+  for (size_t i = 0; i < indices.size(); ++i) {
+    if (!indices[i]->operands.empty()) renaming[indices[i]] = fresh.iters[i].var;
+  }
+  const auto renamed = [&](const Expr& expr) { return known.simplify(substitute(expr, renaming)); };
   for (const auto& [target, value] : old.assignments) {
     fresh.assignments.push_back({renamed(target), renamed(value)});
     if (!contains(func_.temporaries, target->buffer) || !writes_plainly(old)) continue;

@@ -2,6 +2,7 @@
 
 #include "support/containers.h"
 #include "support/math.h"
+#include "tir/compute.h"
 #include "tir/extents.h"
 #include "tir/rewrite.h"
 #include "topi/rules/attention.h"
@@ -45,6 +46,21 @@ void share_outer_loops(Schedule& s, const std::string& block) {
   s.bind(threads, LoopKind::thread_x);
 }
 
+/// Gives a product's follower the product's own axes. Otherwise its place among the sums would be put
+/// together again from digits, and whether that is seen to stay inside a tile would depend on the sizes.
+void take_axes_of(Schedule& s, const std::string& follower, const std::string& product) {
+  const Buffer sums = written_buffers(s.block(product))[0];
+  const std::vector<Expr> loads = loads_in(s.block(follower));
+  const Indices place =
+      (*std::ranges::find(loads, sums, [](const Expr& load) { return load->buffer; }))->operands;
+  const std::vector<Axis> axes = axes_of(s.block(follower));
+  if (std::ranges::all_of(place, [](const Expr& index) { return index->operands.empty(); })) return;
+  const IndexMap map{vars_of(axes), place};
+  const Shape shape = map.map_shape(extents_of(axes));
+  const auto inverse = invert(axes, place, shape, vars_of(make_axes("i", shape)));
+  if (inverse && inverse->exists.as_int() == 1) s.reindex(follower, map);
+}
+
 std::vector<std::string> schedule_nest(const RuleContext& context, const std::string& block,
                                        const std::vector<std::string>& before) {
   Schedule& s = context.s;
@@ -53,6 +69,7 @@ std::vector<std::string> schedule_nest(const RuleContext& context, const std::st
   const std::string last = reduces ? s.cache_write(block) : block;
   const std::vector<std::string> unplaced = reduces ? concatenate(before, {block}) : before;
   if (const auto anchor = anchor_of(context, s.block(last), unplaced, is_matmul)) {
+    take_axes_of(s, last, *anchor);
     const auto rule =
         suits_matrix_unit(context, s.block(*anchor)) ? schedule_matrix_product : schedule_gpu_matmul;
     return concatenate(rule(context, *anchor, last), {*anchor});

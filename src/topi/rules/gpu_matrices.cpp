@@ -356,8 +356,8 @@ bool suits_matrix_unit(const RuleContext& context, const Block& block) {
 }
 
 void make_matrix_product(const RuleContext& context, const std::string& name) {
-  const Block block =
-      context.s.block(name);  // NOLINT(performance-unnecessary-copy-initialization): it changes.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it changes.
+  const Block block = context.s.block(name);
   const Contraction match = *match_contraction(block);
   const MatrixInstruction& instruction =
       *instructions_for(context.target, block, match.rows, {match.column})[0];

@@ -62,8 +62,8 @@ void chunk_contraction(const RuleContext& context, const Block& block, const Con
 }  // namespace
 
 void sum_in_chunks(const RuleContext& context, const std::string& name) {
-  const Block block =
-      context.s.block(name);  // NOLINT(performance-unnecessary-copy-initialization): it moves.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it moves.
+  const Block block = context.s.block(name);
   if (!block.combiner || !is_sum(*block.combiner)) return;
   if (const auto match = match_contraction(block)) return chunk_contraction(context, block, *match);
   if (!slides_window(block)) chunk_reduction(context, block);
