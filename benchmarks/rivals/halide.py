@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import os
 import shutil
 import subprocess
 from ctypes import c_int32, c_uint8, c_uint16, c_uint64, c_void_p
@@ -16,6 +17,7 @@ from kernel_cases import KERNELS
 from rivals import Case, Loaded, RefusalError, Settings, aligned
 
 TOOL = "heddle-halide"
+SEARCH_SECONDS = 60
 
 
 class Buffer(ctypes.Structure):
@@ -52,17 +54,25 @@ def compiled(case: Case, settings: Settings) -> Path:
     kernel = KERNELS[case.name]
     definition = heddle.compile(kernel.bare_model(), optimize=False).source("tir")
     options = ["--fast-math", f"--autoscheduler={settings.variant}", f"--threads={settings.threads}"]
+    search = {}
     if kernel.op == "Conv":
+        search = {"HL_BEAM_SIZE": "1"}  # Adams2019's usual beam takes over five minutes for each.
         image_order, weight_order = (",".join(map(str, kernel.order_of(name))) for name in "xw")
         options += [f"--order={image_order}", f"--order=in1={weight_order}"]
-    stem = settings.folder / hashlib.sha256(repr((definition, options, version())).encode()).hexdigest()[:16]
+    request = repr((definition, options, *search.items(), version()))
+    stem = settings.folder / hashlib.sha256(request.encode()).hexdigest()[:16]
     source, code, partial, library = (
         stem.with_suffix(suffix) for suffix in (".tir", ".o", ".partial", ".so")
     )
     if not library.exists():
         source.write_text(definition)
-        if subprocess.run([TOOL, source, "-o", code, "--name=kernel", *options], check=False).returncode:
-            raise RefusalError("the autoscheduler failed")
+        command = [TOOL, str(source), "-o", str(code), "--name=kernel", *options]
+        try:
+            subprocess.run(command, env=os.environ | search, timeout=SEARCH_SECONDS, check=True)
+        except subprocess.TimeoutExpired:
+            raise RefusalError(f"the autoscheduler took over {SEARCH_SECONDS} s") from None
+        except subprocess.CalledProcessError:
+            raise RefusalError("the autoscheduler failed") from None
         subprocess.run(["cc", "-shared", "-o", partial, code, "-lm"], check=True)
         partial.replace(library)
     return library
