@@ -219,9 +219,15 @@ Interval Analyzer::bounds(const Linear& sum) const {
 }
 
 bool Analyzer::is_nonnegative(const Linear& sum) const {
-  if (bounds(sum).min >= 0 ||
-      std::ranges::any_of(facts_, [&](const Linear& fact) { return bounds(sum - fact).min >= 0; }))
-    return true;
+  // A fact about whole vectors bounds their elements, whose indices have a multiple of its terms.
+  const auto follows_from = [&](const Linear& fact) {
+    const int64_t times = sum.coefficient_of(fact.terms[0].atom) / fact.terms[0].coefficient;
+    const auto is_small = [](int64_t number) { return std::abs(number) <= UINT32_MAX; };
+    const bool may_scale = times > 1 && times <= INT16_MAX && is_small(fact.constant) &&
+                           std::ranges::all_of(fact.terms, is_small, &Linear::Term::coefficient);
+    return bounds(sum - fact).min >= 0 || (may_scale && bounds(sum - fact * times).min >= 0);
+  };
+  if (bounds(sum).min >= 0 || std::ranges::any_of(facts_, follows_from)) return true;
   const bool is_symbolic = std::ranges::any_of(
       sum.terms, [](const Linear::Term& term) { return term.coefficient > 0 && has_dim(term.atom); });
   if (!is_symbolic) return false;

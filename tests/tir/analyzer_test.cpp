@@ -51,6 +51,15 @@ TEST_F(Simplify, DecidesAndTightensConditions) {
   EXPECT_EQ(simplified("(k * 10 + i + j) // 10"), "k");
 }
 
+TEST(Analyzer, CarriesAFactAboutVectorsToTheirElements) {
+  const Var chunk = make_var("chunk"), vector = make_var("vector"), lane = make_var("lane");
+  Analyzer known(std::vector<Axis>{{chunk, 25}, {vector, 256}, {lane, 8}});
+  known.assume(chunk * 256 + vector < 6282);
+  const Expr element = (chunk * 256 + vector) * 8 + lane;
+  EXPECT_TRUE(known.can_prove(element < 50256));
+  EXPECT_FALSE(known.can_prove(element < 50255));
+}
+
 TEST_F(Simplify, LeavesFloatsAndDataAlone) {
   EXPECT_EQ(simplified("data + 1.0 - data"), "data + 1.0 - data");
   const Buffer ids("ids", DType::i64, {4});

@@ -81,7 +81,9 @@ class ContractionRule {
     }
     prefetch_streams(follower, tiles, panels, last_rolled);
     if (!is_prepacked_) return pack_weights_at(tasks.back());
-    if (panels_per_strip() < panel_count() && s_.choose_flag("prefetch", true))
+    // A strip that is fetched ahead must still be in the cache when its turn comes.
+    if (panels_per_strip() < panel_count() &&
+        s_.choose_flag("prefetch", panel_bytes() <= context_.target.l2_bytes))
       s_.prefetch(match_.weights->buffer.name(), strips, last_rolled);
     return {};
   }
