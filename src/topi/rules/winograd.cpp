@@ -184,7 +184,10 @@ class WinogradRule {
     s_.compute_at(stages_.products, register_tiles);
     const std::vector<Loop> inner = own_loops(stages_.products);
     const auto [channel_vectors, in_vector] = s_.split(inner[4], lanes_);
-    const auto [rolled, unrolled] = s_.split(in_vector, std::min(lanes_, choose_sum_unrolling(s_, tile_)));
+    // A loop of one or two turns over a narrow vector costs more than its code would.
+    const int64_t unrolling =
+        lanes_ <= 8 ? s_.choose("sum_unrolling", lanes_, {2, 4}) : choose_sum_unrolling(s_, tile_);
+    const auto [rolled, unrolled] = s_.split(in_vector, std::min(lanes_, unrolling));
     unroll_tile(inner[2], inner[3], {channel_vectors, rolled, unrolled});
     s_.unroll(unrolled);
     s_.partition(channel_vectors);
