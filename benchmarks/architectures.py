@@ -5,11 +5,14 @@ import os
 import sys
 import time
 
+import numpy as np
+
 import heddle
-from models import Export
+from models import Arrays, Export
 from reference import TOLERANCE, Reference, relative_error
 from timing import time_in_turns
 
+TIED_SCORES = 1e-5
 ARCHITECTURES = {
     "convnext": Export("convnext", "torchscript", 17),
     "efficientnet": Export("efficientnet", "torchscript", 17),
@@ -26,13 +29,25 @@ ARCHITECTURES = {
 }
 
 
+def with_ties_in_order(actual: Arrays, expected: Arrays) -> Arrays:
+    """Detections come by falling score, so rounding decides the order of those whose scores all but tie."""
+    if "boxes" not in expected or actual["boxes"].shape != expected["boxes"].shape:
+        return actual
+    distances = np.abs(expected["boxes"][:, None] - actual["boxes"]).sum(-1)
+    distances[np.abs(expected["scores"][:, None] - actual["scores"]) > TIED_SCORES] = np.inf
+    distances[expected["labels"][:, None] != actual["labels"]] = np.inf
+    order = distances.argmin(1)
+    return {name: array[order] for name, array in actual.items()} if len(set(order)) == len(order) else actual
+
+
 def compare(export: Export, threads: int, rounds: int) -> bool:
     inputs = export.example_inputs()
     start = time.perf_counter()
     module = heddle.compile(export.fetch(), shapes={name: array.shape for name, array in inputs.items()})
     compile_seconds = time.perf_counter() - start
     reference = Reference(export.fetch(), threads)
-    error = relative_error(module.run(inputs), reference.run(inputs))
+    expected = reference.run(inputs)
+    error = relative_error(with_ties_in_order(module.run(inputs), expected), expected)
     row = f"| {export.model:<12} | {export.exporter:<11} | {compile_seconds:9.1f} | {error:7.1e} |"
     if rounds > 0:
         ours, theirs = time_in_turns(

@@ -61,7 +61,7 @@ def print_table(contest: Contest, headings: list[str], describe: Callable[[Case]
         print(f"| {' | '.join([line[0].ljust(widths[0]), *rest])} |")
         if line is lines[0]:
             print(f"|:{'-' * (widths[0] + 1)}|{''.join('-' * (width + 1) + ':|' for width in widths[1:])}")
-    print("".join(f"\n{number}. {note}" for note, number in notes.items()))
+    print("".join(f"\n{number}. {note}" for note, number in notes.items()), end="\n\n" if notes else "\n")
 
 
 def print_means(rows: list[Row], scope: str) -> None:

@@ -64,7 +64,9 @@ class AttentionRule {
  private:
   AttentionTile choose_tile() {
     const int64_t panels = heddle::ceil_div(typical_size(sizes_.rows), panel_);
-    const int64_t most_rows = s_.choose("attention_rows", 64, {32, 128});
+    // With rows to spare for the threads, a block is a multiple of every register tile's height too.
+    const bool has_many_rows = typical_size(sizes_.rows) >= 512;
+    const int64_t most_rows = s_.choose("attention_rows", has_many_rows ? 96 : 64, {32, 64, 128});
     const int64_t rows = panel_ * even_part(panels, std::max<int64_t>(most_rows / panel_, 1));
     // A short tile wastes less where it is only partly real or visible.
     const auto length = sizes_.keys.as_int();
