@@ -61,11 +61,14 @@ function drawNode({item, x, y}, topShare) {
   const isKernel = item.launches.length > 0;
   const {seconds, share} = totals(item.launches);
   const aside = isKernel ? [item.regions.at(-1), asSeconds(seconds)].filter(Boolean).join(" ") : item.kind;
+  const longestTitle = 22;
+  const ops = isKernel && describeOps(item.ops);
+  const title = ops && ops.length <= longestTitle ? ops : item.name;
   const node = svg("g", {class: `node ${item.kind}`, transform: `translate(${x - width / 2} ${y})`},
     svg("rect", {class: "outline", width, height, rx: 6}),
     isKernel && svg("rect", {width: width * share / topShare, height, rx: 6, opacity: 0.2, fill: item.launches[0].color}),
     isKernel && svg("circle", {cx: 12, cy: 14, r: 4, fill: item.launches[0].color}),
-    svg("text", {x: isKernel ? 21 : 8, y: 18, class: "name"}, shorten((isKernel && describeOps(item.ops)) || item.name, 25)),
+    svg("text", {x: isKernel ? 21 : 8, y: 18, class: "name"}, shorten(title, longestTitle)),
     svg("text", {x: 8, y: 34}, shorten(type, 31 - aside.length)),
     svg("text", {x: width - 8, y: 34, "text-anchor": "end"}, aside));
   return isKernel ? standFor(item.launches, node) : fill(node, tipped(() => [item.name, type]), []);
