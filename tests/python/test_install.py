@@ -21,7 +21,15 @@ devices = {"cpu": "cpu", "cuda:sm_80": "emulator", "nvptx:sm_80": "emulator"}
 results = [heddle.compile(sys.argv[1], t).run({"x": x}, device=d)["y"] for t, d in devices.items()]
 numpy.save("out.npy", results)
 """
-LANGUAGE_LIBRARIES = ("libc.so", "libm.so", "libgcc_s.so", "libstdc++.so")
+LANGUAGE_LIBRARIES = (
+    "libc.so",
+    "libm.so",
+    "libdl.so",
+    "librt.so",
+    "libpthread.so",
+    "libgcc_s.so",
+    "libstdc++.so",
+)
 
 
 @pytest.fixture
