@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -17,6 +16,7 @@ from heddle._native import kernel as _native
 
 HALVES = (DType.f16, DType.bf16)
 FLOATS = (*HALVES, DType.f32, DType.f64)
+LARGEST_FLOAT16 = 65504
 NARROW_INTEGERS = (DType.i8, DType.u8, DType.i16, DType.u16, DType.u32)
 
 
@@ -187,13 +187,9 @@ def _adapt(what: str, number: Expr, element: Expr) -> Expr:
             limits = np.iinfo(element.dtype)
             if not limits.min <= known <= limits.max:
                 raise Error(f"{known} does not fit in {element.dtype}, the type of {element}")
-    elif (known := number._native.known_value()) is not None and abs(known) > _largest(element):
+    elif element.dtype == np.float16 and abs(known := number._native.known_value() or 0) > LARGEST_FLOAT16:
         raise Error(f"{known} does not fit in {element.dtype}, the type of {element}; use astype")
     return number.astype(element.dtype)
-
-
-def _largest(element: Expr) -> float:
-    return float(ml_dtypes.finfo(element.dtype).max)
 
 
 def _wide_enough_for_indices(element: Expr) -> Expr:
