@@ -25,6 +25,20 @@ std::shared_ptr<const ContainerReader> open_verified(const std::filesystem::path
   return container;
 }
 
+/// FlatBuffers' verifier checks the alignment of a vector's length, but not that of wider elements.
+template <class T>
+const flatbuffers::Vector<T>& aligned(const ContainerReader& container, const flatbuffers::Vector<T>* items) {
+  const auto address = reinterpret_cast<uintptr_t>(items->Data());
+  container.require(items->size() == 0 || address % alignof(std::remove_pointer_t<T>) == 0,
+                    "its manifest has a misaligned list");
+  return *items;
+}
+
+Blob blob_of(const ContainerReader& container, const fb::Blob* blob) {
+  const auto& checksums = aligned(container, blob->checksums());
+  return {blob->offset(), blob->size(), {checksums.begin(), checksums.end()}};
+}
+
 /// Turns tables into their parts of a program, and checks each index against what has been read before it.
 class Decoder {
  public:
@@ -33,9 +47,6 @@ class Decoder {
 
   static int64_t decode(int64_t number) { return number; }
   static std::string decode(const flatbuffers::String* text) { return text->str(); }
-  static Blob decode(const fb::Blob* blob) {
-    return {blob->offset(), blob->size(), {blob->checksums()->begin(), blob->checksums()->end()}};
-  }
   static Size::Term decode(const fb::Term* term) {
     return {static_cast<Size::Op>(term->op()), term->value()};
   }
@@ -46,7 +57,7 @@ class Decoder {
   template <class T>
   auto decode_all(const flatbuffers::Vector<T>* items) const {
     std::vector<decltype(decode(items->Get(0)))> decoded;
-    for (const auto item : *items) decoded.push_back(decode(item));
+    for (const auto item : aligned(container_, items)) decoded.push_back(decode(item));
     return decoded;
   }
 
@@ -67,7 +78,7 @@ class Decoder {
   }
 
   Array decode(const fb::Weight* weight) const {
-    const auto bytes = std::make_shared<Array>(container_.view(decode(weight->data())));
+    const auto bytes = std::make_shared<Array>(container_.view(blob_of(container_, weight->data())));
     Array array(dtype(weight->dtype()), decode_all(weight->shape()), bytes->data(), bytes);
     container_.require(array.bytes() == bytes->bytes(), "a weight's size does not match its shape");
     return array;
@@ -94,7 +105,8 @@ class Decoder {
   /// The weight of each rank.
   std::vector<int64_t> decode(const fb::Numbers* shards) const {
     container_.require(shards->items()->size() == ranks(), "a rank has no shard of a weight");
-    for (const int64_t weight : *shards->items()) index(weight, program_.weights.size(), "weight");
+    for (const int64_t weight : aligned(container_, shards->items()))
+      index(weight, program_.weights.size(), "weight");
     return decode_all(shards->items());
   }
 
@@ -136,9 +148,9 @@ class Decoder {
 
   Launch decode(const fb::Launch* stored) const {
     container_.require(stored->threads() >= 0 && stored->shared_bytes() >= 0, "a launch has a negative size");
-    for (const int64_t number : *stored->dims()) dim(number);
+    for (const int64_t number : aligned(container_, stored->dims())) dim(number);
     std::vector<Location> args;
-    for (const fb::Location* arg : *stored->args()) args.push_back(source(arg, 0));
+    for (const fb::Location* arg : aligned(container_, stored->args())) args.push_back(source(arg, 0));
     return {.kernel = stored->kernel()->str(),
             .args = std::move(args),
             .nodes = decode_all(stored->nodes()),
@@ -165,7 +177,7 @@ class Decoder {
       container_.require(size > 0 && group->items()->size() == size,
                          "a collective has a group of the wrong size");
       std::vector<int32_t>& members = collective.groups.emplace_back();
-      for (const int64_t rank : *group->items())
+      for (const int64_t rank : aligned(container_, group->items()))
         members.push_back(static_cast<int32_t>(index(rank, ranks(), "rank")));
     }
     return {std::move(collective),  source(stored->from(), 0), destination(stored->to(), 0),
@@ -280,9 +292,9 @@ ModuleFile::ModuleFile(std::shared_ptr<const ContainerReader> container, size_t 
   program_.code = {.target = variant.target()->str(),
                    .triple = variant.triple()->str(),
                    .features = decoder.decode_all(variant.features()),
-                   .library = std::string(container_->read(Decoder::decode(variant.library()))),
+                   .library = std::string(container_->read(blob_of(*container_, variant.library()))),
                    .architecture = variant.architecture()->str(),
-                   .portable = std::string(container_->read(Decoder::decode(variant.portable())))};
+                   .portable = std::string(container_->read(blob_of(*container_, variant.portable())))};
   container_->require(variant.arena_bytes() >= 0, "its arena has a negative size");
   program_.arena_bytes = variant.arena_bytes();
   program_.arena_lower_bound_bytes = variant.arena_lower_bound_bytes();
@@ -313,9 +325,10 @@ ModuleFile::ModuleFile(std::shared_ptr<const ContainerReader> container, size_t 
     container_->require(transfer != nullptr && transfer->is_background,
                         "it awaits a step that is no background transfer");
   }
-  for (const fb::Weight* weight : *variant.weights()) weights_.push_back(Decoder::decode(weight->data()));
+  for (const fb::Weight* weight : *variant.weights())
+    weights_.push_back(blob_of(*container_, weight->data()));
   for (const fb::Source* source : *variant.sources())
-    sources_[source->kind()->str()] = Decoder::decode(source->text());
+    sources_[source->kind()->str()] = blob_of(*container_, source->text());
 }
 
 void ModuleFile::verify_weight(size_t index) const { container_->read(weights_[index]); }

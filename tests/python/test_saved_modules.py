@@ -50,3 +50,9 @@ def test_an_old_module_still_runs(name, device, is_saved_again, tmp_path):
         assert_same([context.run({"ids": np.array(ids)})["y"], context.state()["past"]], [y, past])
     with pytest.raises(heddle.Error, match='Gather "embed": index 4 is out of range'):
         context.run({"ids": np.array([4])})
+
+
+def test_a_misaligned_list_is_refused():
+    """A fuzzer made this file, whose checksum is right."""
+    with pytest.raises(heddle.Error, match="its manifest has a misaligned list"):
+        heddle.load(SAVED / "misaligned.heddle")
