@@ -76,8 +76,8 @@ class Emitter {
   llvm::Value* load(const tir::Expr& access);
 
   llvm::Value* mask_ = nullptr;  ///< The active lanes, or null for all.
-  std::unordered_map<tir::Expr, llvm::Value*>
-      emitted_;  ///< Values that are valid here, until the next store.
+  /// Values that are valid here, until the next store.
+  std::unordered_map<tir::Expr, llvm::Value*> emitted_;
 };
 
 }  // namespace heddle::codegen

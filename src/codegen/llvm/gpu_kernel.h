@@ -9,7 +9,8 @@ class Module;
 
 namespace heddle::codegen {
 
-/// Adds a kernel to an NVPTX or AMDGPU module. It declares the functions of libdevice or ocml that it calls.
-void emit_gpu_kernel(const tir::DeviceKernel& kernel, const Target& target, llvm::Module& module);
+// Each adds a kernel to a module, and declares the functions of libdevice or ocml that it calls.
+void emit_nvptx_kernel(const tir::DeviceKernel& kernel, const Target& target, llvm::Module& module);
+void emit_amdgpu_kernel(const tir::DeviceKernel& kernel, const Target& target, llvm::Module& module);
 
 }  // namespace heddle::codegen

@@ -90,7 +90,8 @@ GpuLibrary compile_with_llvm(const std::vector<tir::DeviceKernel>& kernels, cons
   const auto machine = make_machine(target);
   const auto module = make_module("kernels", context, *machine);
   if (is_amd) module->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", code_object_version);
-  for (const tir::DeviceKernel& kernel : kernels) emit_gpu_kernel(kernel, target, *module);
+  const auto emit_kernel = is_amd ? emit_amdgpu_kernel : emit_nvptx_kernel;
+  for (const tir::DeviceKernel& kernel : kernels) emit_kernel(kernel, target, *module);
   verify(*module);
 
   // Two equal calls are easy to merge, but not once each has become a function's worth of branches.
