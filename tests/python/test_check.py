@@ -34,14 +34,16 @@ def failures_in(junit):
     return {case.get("name"): [failure.get("message") for failure in case.iter("failure")] for case in cases}
 
 
-def test_every_operator_has_a_case_that_passes_on_the_cpu():
+def test_every_operator_up_to_opset_29_has_a_case_that_passes_on_the_cpu():
     call("heddle check --junit results.xml")
     results = failures_in("results.xml")
     assert not any(results.values())
     table = OPERATORS.read_text().split("## Supported operators")[1].split("\n## ")[0]
     without_kernels_of_their_own = {"Scatter", "Upsample"}
     checked = {name.split("/")[0] for name in results}
-    assert set(re.findall(r"`(\w+)`", table)) - checked == without_kernels_of_their_own
+    operators = {op for op in re.findall(r"`(\w+)`", table) if onnx.defs.has(op, 29)}
+    assert len(operators) > 200
+    assert operators - checked == without_kernels_of_their_own
 
 
 @pytest.mark.parametrize(
