@@ -31,9 +31,11 @@ Module compile_probe(const CompileOptions& options) {
 }  // namespace
 
 Module compile_reference(Graph graph, const CompileOptions& options) {
-  return compile(
-      std::move(graph),
-      {.shapes = options.shapes, .dims = options.dims, .outputs = options.outputs, .optimize = false});
+  return compile(std::move(graph), {.shapes = options.shapes,
+                                    .dims = options.dims,
+                                    .outputs = options.outputs,
+                                    .optimize = false,
+                                    .cache = false});
 }
 
 void check_operators(const CompileOptions& compile_options, const RunOptions& run_options,

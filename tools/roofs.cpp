@@ -67,8 +67,8 @@ Roofs measure_roofs(const Module& module, const RunOptions& options) {
   pass.add_initializer("axes", axes);
 
   return {best_rate(product, {side, side}, &KernelReport::flops,
-                    {.target = target, .precision = precision_of(module)}, options),
-          best_rate(pass, {16384, 4096}, &KernelReport::bytes, {.target = target}, options)};
+                    {.target = target, .precision = precision_of(module), .cache = false}, options),
+          best_rate(pass, {16384, 4096}, &KernelReport::bytes, {.target = target, .cache = false}, options)};
 }
 
 }  // namespace heddle::tools

@@ -14,8 +14,8 @@
 
 #include "codegen/cpu.h"
 #include "driver/kernel.h"
-#include "runtime/cpu_count.h"
 #include "schedule/schedule.h"
+#include "support/cpu_count.h"
 #include "support/error.h"
 #include "tir/compute.h"
 #include "tir/printer.h"
@@ -142,7 +142,7 @@ class Bench {
   }
 
   const Target& target_;
-  runtime::Executor executor_{runtime::available_cpus()};
+  runtime::Executor executor_{available_cpus()};
   std::vector<Array> inputs_{2};
   std::vector<double> expected_;
   double flops_ = 0;

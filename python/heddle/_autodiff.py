@@ -2,14 +2,9 @@
 
 from collections.abc import Sequence
 
-from heddle import _native
 from heddle._arguments import Path, as_list, as_text
-from heddle._compiler import Graph, ModelProto, from_onnx
+from heddle._compiler import Graph, ModelProto, native_graph
 from heddle._native import Error, autodiff
-
-
-def native_graph(graph: Graph | Path | ModelProto) -> _native.Graph:
-    return (graph if isinstance(graph, Graph) else from_onnx(graph))._native
 
 
 def as_patterns(what: str, names: Sequence[str] | None) -> list[str]:

@@ -43,6 +43,10 @@ def from_onnx(model: Path | ModelProto) -> Graph:
     return Graph(_native.from_onnx_bytes(serialized))
 
 
+def native_graph(graph: Graph | Path | ModelProto) -> _native.Graph:
+    return (graph if isinstance(graph, Graph) else from_onnx(graph))._native
+
+
 def clear_cache() -> None:
     """Empties the compile cache. Modules that came from it keep working."""
     _native.clear_cache()
@@ -177,5 +181,4 @@ def compile(
     if isinstance(model, str | os.PathLike):
         # With no graph held here, each weight is freed as soon as it is packed.
         return Module(_native.compile_file(as_path("model", model), options))
-    graph = model if isinstance(model, Graph) else from_onnx(model)
-    return Module(_native.compile(graph._native, options))
+    return Module(_native.compile(native_graph(model), options))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from heddle._arguments import Path
-from heddle._compiler import Graph, ModelProto, from_onnx, sharding_options
+from heddle._compiler import Graph, ModelProto, native_graph, sharding_options
 from heddle._native import sharding
 
 
@@ -22,4 +22,4 @@ def propagate_shardings(
         groups: Lists of values that must share a sharding.
     """
     options = sharding_options(mesh, shardings, groups)
-    return sharding.propagate((graph if isinstance(graph, Graph) else from_onnx(graph))._native, options)
+    return sharding.propagate(native_graph(graph), options)

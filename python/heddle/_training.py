@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from heddle._arguments import Path, as_integer, as_text, wrong_type
-from heddle._autodiff import as_patterns, native_graph
-from heddle._compiler import Graph, ModelProto
+from heddle._autodiff import as_patterns
+from heddle._compiler import Graph, ModelProto, native_graph
 from heddle._native import training
 from heddle._runtime import _view_inputs
 

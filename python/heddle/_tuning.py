@@ -10,7 +10,7 @@ from typing import Any
 
 from heddle._arguments import Path, as_named, as_path, wrong_type
 from heddle._arrays import view_input
-from heddle._compiler import Graph, ModelProto, compile, from_onnx, native_options
+from heddle._compiler import Graph, ModelProto, compile, native_graph, native_options
 from heddle._native import tuning
 from heddle._runtime import _run_options
 
@@ -61,8 +61,7 @@ def tune(
     if isinstance(model, str | os.PathLike):
         report, table = tuning.tune(as_path("model", model), compile_options, tune_options, bool(progress))
     else:
-        graph = model if isinstance(model, Graph) else from_onnx(model)
-        report, table = tuning.tune(graph._native, compile_options, tune_options, bool(progress))
+        report, table = tuning.tune(native_graph(model), compile_options, tune_options, bool(progress))
     if progress:
         print(table, end="", file=sys.stderr)
     return dict(json.loads(report))

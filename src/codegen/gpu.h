@@ -12,7 +12,7 @@ struct GpuLibrary {
   std::string assembly;  ///< PTX, or GCN assembly.
 };
 
-/// Each kernel takes its inputs, then its outputs, then a `runtime::BadIndex`.
+/// Each kernel takes its inputs, its outputs, a `runtime::BadIndex` and its symbolic extents.
 GpuLibrary compile_for_gpu(const std::vector<tir::DeviceKernel>& kernels, const Target& target);
 
 }  // namespace heddle::codegen

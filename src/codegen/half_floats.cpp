@@ -50,6 +50,17 @@ Expr round_to_tf32(const Expr& value) {
                  select((bits & 0x7fffffff) > f32_infinity, 0x7fc00000, (bits + 0x1000) & 0xffffe000));
 }
 
+/// An f32 that rounds to the same 16-bit float as `value` does. For an f64, the last bit says whether any
+/// were dropped, so that what is just past a tie does not become one.
+Expr narrow_for_rounding(const Expr& value) {
+  Expr nearest = cast(DType::f32, value);
+  if (value->dtype != DType::f64) return nearest;
+  const Expr back = cast(DType::f64, nearest);
+  const Expr truncated =
+      bitcast(DType::u32, nearest) - cast(DType::u32, apply(Op::abs, {back}) > apply(Op::abs, {value}));
+  return bitcast(DType::f32, truncated | cast(DType::u32, ne(back, value)));
+}
+
 /// Whether it only chooses among elements and constants, so that its bits need not be decoded.
 bool is_padded_copy(const Expr& expr) {
   const auto is_plain = [](const Expr& side) {
@@ -141,7 +152,7 @@ class Emulator {
     switch (expr->op) {
       case Op::constant: return cast(DType::f32, expr);
       case Op::load: return decode(dtype, element(expr));
-      case Op::cast: return decode(dtype, encode(dtype, cast(DType::f32, widened(expr->operands[0]))));
+      case Op::cast: return decode(dtype, encode(dtype, narrow_for_rounding(widened(expr->operands[0]))));
       case Op::broadcast:
       case Op::shuffle_xor:
       case Op::select:

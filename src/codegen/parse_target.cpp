@@ -31,11 +31,13 @@ Target nvidia_target(const std::string& name, Backend backend, const std::string
                 .warp_size = 32,
                 .shared_bytes = 48 << 10};
   check_architecture(target, nvidia_architectures);
+  target.multiprocessors = architecture == "sm_80"                                                ? 108
+                           : architecture.starts_with("sm_7") || architecture.starts_with("sm_8") ? 80
+                                                                                                  : 132;
   if (architecture.starts_with("sm_7")) return target;
   target.has_async_copies = true;
   // Some cards have more, but all the later ones that a module may run on have this much.
   target.max_shared_bytes = 99 << 10;
-  target.multiprocessors = architecture == "sm_80" ? 108 : architecture.starts_with("sm_8") ? 80 : 132;
   for (const tir::MatrixInstruction& instruction : tir::matrix_instructions()) {
     if (!instruction.ptx.empty()) target.matrix_instructions.push_back(instruction.name);
   }
@@ -51,7 +53,8 @@ Target amd_target(const std::string& name, const std::string& architecture) {
                 .cpu = architecture,
                 .backend = Backend::rocm,
                 .warp_size = wavefront,
-                .shared_bytes = 64 << 10};
+                .shared_bytes = 64 << 10,
+                .multiprocessors = 64};
   check_architecture(target, amd_architectures);
   const bool is_mi200 = architecture == "gfx90a";
   if (!is_mi200 && architecture != "gfx942" && architecture != "gfx950") return target;

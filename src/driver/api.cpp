@@ -8,39 +8,22 @@
 #include "heddle/heddle.h"
 #include "importer/model.h"
 #include "relay/printer.h"
-#include "relay/state.h"
 #include "runtime/program_source.h"
 #include "support/progress.h"
 
 namespace heddle {
 namespace {
 
-/// Nothing if the graph must wait for a run's shapes or contents.
-std::optional<relay::Graph> import_for_every_run(const driver::Source& source,
-                                                 const driver::ShapeBindings& bindings) {
-  if (!bindings.is_closed()) return std::nullopt;
-  report_progress("importing");
-  try {
-    return source.to_graph(bindings.import_options());
-  } catch (const Error&) {
-    if (source.model.shape_deciding_inputs().empty()) throw;
-    return std::nullopt;
-  }
-}
-
 Module compile_source(std::shared_ptr<const driver::Source> source, const CompileOptions& options) {
   driver::require_precision_suits(*source, options.precision);
   const driver::ShapeBindings bindings(*source, options);
-  std::optional<relay::Graph> whole = import_for_every_run(*source, bindings);
+  std::optional<relay::Graph> whole = driver::import_for_every_run(*source, bindings, options);
   if (!whole) {
     codegen::parse_target(options.target);  // A wrong one is refused now rather than at the first run.
     return Module(std::make_shared<driver::Specializer>(*source, bindings, options));
   }
-  relay::Graph imported = *std::move(whole);
-  relay::declare_state(imported, options.state);
-  relay::require_states_fit(imported);
   source.reset();  // Leaves the pipeline as the weights' last owner, unless the caller kept a copy.
-  return runtime::make_module(driver::find_or_build_program(std::move(imported), options));
+  return runtime::make_module(driver::find_or_build_program(*std::move(whole), options));
 }
 
 }  // namespace

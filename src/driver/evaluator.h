@@ -3,7 +3,7 @@
 #include <map>
 
 #include "driver/kernel.h"
-#include "runtime/cpu_count.h"
+#include "support/cpu_count.h"
 
 namespace heddle::driver {
 
@@ -15,7 +15,7 @@ class Evaluator {
 
  private:
   std::map<std::string, Kernel> kernels_;
-  runtime::Executor executor_{runtime::available_cpus()};
+  runtime::Executor executor_{available_cpus()};
 };
 
 }  // namespace heddle::driver

@@ -1,5 +1,7 @@
 #include "driver/pipeline.h"
 
+#include <cstdio>
+
 #include "driver/order.h"
 #include "driver/plan.h"
 #include "driver/precision.h"
@@ -35,7 +37,7 @@ std::string describe_schedules(const relay::Kernels& kernels) {
 void take_softmax_online(relay::Graph& graph, const Target& target) {
   for (relay::Node& node : graph.nodes) {
     for (relay::Graph& region : node.regions) take_softmax_online(region, target);
-    if (is_computed(node) && !has_own_schedule(node))
+    if (is_open(node))
       node.definition =
           std::make_shared<const tir::Func>(topi::with_online_softmax(*node.definition, target));
   }
@@ -126,7 +128,7 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
     relay::merge_sibling_products(graph, std::ref(evaluate));
   relay::split_weights(graph);
   relay::store_state_in_place(graph);
-  separate_outputs(graph);
+  relay::separate_outputs(graph);
 
   const auto finish = [&](relay::Graph rewritten) {
     apply_precision(rewritten, options.precision, target, evaluate);
@@ -150,6 +152,12 @@ runtime::Program build_program(relay::Graph graph, const CompileOptions& options
     if (!direct) throw;
     return finish(*std::move(direct));
   }
+}
+
+void warn(const CompileOptions& options, const std::string& warning) {
+  erase_progress();
+  if (options.on_warning) return options.on_warning(warning);
+  std::fputs(fmt::format("warning: {}\n", warning).c_str(), stderr);
 }
 
 }  // namespace heddle::driver

@@ -328,21 +328,6 @@ class Planner {
 
 }  // namespace
 
-void separate_outputs(Graph& graph) {
-  std::unordered_set<ValueId> unclaimed;
-  for (Node& node : graph.nodes) {
-    for (Graph& region : node.regions) separate_outputs(region);
-    unclaimed.insert(node.outputs.begin(), node.outputs.end());
-  }
-  for (relay::Output& output : graph.outputs) {
-    if (unclaimed.erase(output.value) != 0) continue;
-    // A function whose result is its input copies it.
-    output.value =
-        relay::add_node(graph, {.op = "copy", .inputs = {output.value}, .origins = {{"output", output.name}}},
-                        std::identity())[0];
-  }
-}
-
 runtime::Program plan_program(Graph& graph, const Compiled& compiled, const MemoryOptions& options,
                               Evaluator& evaluate) {
   return Planner(graph, compiled, evaluate).plan(options);

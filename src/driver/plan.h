@@ -10,10 +10,6 @@
 
 namespace heddle::driver {
 
-/// Gives each output a node that computes it into a buffer of its own, by copying where several outputs share
-/// a value, or one is an input or a constant.
-void separate_outputs(relay::Graph& graph);
-
 /// What has been decided about a graph's kernels.
 struct Compiled {
   const relay::Kernels& kernels;

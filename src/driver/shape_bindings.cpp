@@ -8,6 +8,7 @@
 #include "runtime/signature.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/progress.h"
 
 namespace heddle::driver {
 namespace {
@@ -279,6 +280,22 @@ ValueInfo ShapeBindings::describe(const importer::DeclaredValue& declared) const
     }
   }
   return value;
+}
+
+std::optional<relay::Graph> import_for_every_run(const Source& source, const ShapeBindings& bindings,
+                                                 const CompileOptions& options) {
+  if (!bindings.is_closed()) return std::nullopt;
+  report_progress("importing");
+  relay::Graph graph;
+  try {
+    graph = source.to_graph(bindings.import_options());
+  } catch (const Error&) {
+    if (source.model.shape_deciding_inputs().empty()) throw;
+    return std::nullopt;
+  }
+  relay::declare_state(graph, options.state);
+  relay::require_states_fit(graph);
+  return graph;
 }
 
 }  // namespace heddle::driver

@@ -47,4 +47,8 @@ class ShapeBindings {
   std::set<std::string> open_inputs_;
 };
 
+/// The graph, with its state declared. Nothing if it must wait for a run's shapes or contents.
+std::optional<relay::Graph> import_for_every_run(const Source& source, const ShapeBindings& bindings,
+                                                 const CompileOptions& options);
+
 }  // namespace heddle::driver

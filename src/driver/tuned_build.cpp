@@ -1,18 +1,17 @@
 // Compiling with a tuning database.
 
-#include <cstdio>
-
 #include "driver/machine_code.h"
 #include "driver/pipeline.h"
 #include "relay/graph.h"
 #include "support/error.h"
-#include "support/progress.h"
 
 namespace heddle::driver {
 namespace {
 
 bool uses_records(const CompileOptions& options) {
   if (options.require_tuned && options.tuning_db.empty()) fail("require_tuned needs a tuning_db");
+  if (options.require_tuned && !options.optimize)
+    fail("require_tuned needs optimize, since plain loops are not tuned");
   return options.optimize && !options.tuning_db.empty();
 }
 
@@ -36,12 +35,6 @@ void settle_tuning_db(CompileOptions& options) {
   if (std::error_code error; std::filesystem::exists(options.tuning_db, error))
     tuning::Database(options.tuning_db, tuning::Database::Access::read).records();
   options.tuning_db = std::filesystem::absolute(options.tuning_db);
-}
-
-void warn(const CompileOptions& options, const std::string& warning) {
-  erase_progress();
-  if (options.on_warning) return options.on_warning(warning);
-  std::fputs(fmt::format("warning: {}\n", warning).c_str(), stderr);
 }
 
 }  // namespace heddle::driver

@@ -8,12 +8,12 @@
 #include "driver/precision.h"
 #include "driver/specializer.h"
 #include "relay/state.h"
-#include "runtime/cpu_count.h"
 #include "runtime/cpu_features.h"
 #include "runtime/gpu/devices.h"
 #include "runtime/signature.h"
 #include "runtime/trials/samples.h"
 #include "support/containers.h"
+#include "support/cpu_count.h"
 #include "support/error.h"
 #include "tir/extents.h"
 #include "tir/rewrite.h"
@@ -47,7 +47,7 @@ std::string device_to_tune_on(const Target& target, const std::string& requested
 
 /// Ranks that share this machine divide its CPUs.
 int threads_of_a_rank(const ShardingOptions& sharding) {
-  int64_t threads = runtime::available_cpus();
+  int64_t threads = available_cpus();
   for (const auto& [axis, size] : sharding.mesh) threads /= std::max<int64_t>(size, 1);
   return static_cast<int>(std::max<int64_t>(threads, 1));
 }
@@ -57,16 +57,7 @@ relay::Graph import_to_tune(const driver::Source& source, const CompileOptions& 
                             const Arrays& inputs) {
   driver::require_precision_suits(source, options.precision);
   const driver::ShapeBindings bindings(source, options);
-  if (bindings.is_closed()) {
-    try {
-      relay::Graph graph = source.to_graph(bindings.import_options());
-      relay::declare_state(graph, options.state);
-      relay::require_states_fit(graph);
-      return graph;
-    } catch (const Error&) {
-      if (source.model.shape_deciding_inputs().empty()) throw;
-    }
-  }
+  if (auto graph = driver::import_for_every_run(source, bindings, options)) return *std::move(graph);
   const driver::Specializer open(source, bindings, options);
   if (inputs.empty()) fail("cannot tune the model without its inputs, because {}", open.what_is_open());
   runtime::check_inputs(open.inputs(), open.state(), inputs);

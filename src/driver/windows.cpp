@@ -1,7 +1,6 @@
 #include "driver/windows.h"
 
 #include <array>
-#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -73,10 +72,9 @@ class Cutter {
   }
 
   bool only_adjusts_fixed_inputs(const Node& node) const {
-    return std::ranges::none_of(blocks_in(node.definition->body),
-                                [](const Block* block) { return block->combiner.has_value(); }) &&
-           std::ranges::all_of(node.inputs,
-                               [&](ValueId input) { return is_fixed(input) || !is_large(input); });
+    return !has_reduction(*node.definition) && std::ranges::all_of(node.inputs, [&](ValueId input) {
+      return is_fixed(input) || !is_large(input);
+    });
   }
 
   bool cut(const Node& node) {
@@ -206,26 +204,18 @@ class Cutter {
     const relay::Value whole = graph_.values[node.outputs[0]];
     const Buffer source("in0", whole.dtype, graph_.values[piece].shape);
     const Buffer target("whole", whole.dtype, whole.shape);
-    Block block{.name = target.name()};
-    for (const Axis& along : make_axes("i", source.shape())) block.iters.push_back({along.var, along.extent});
-    const Indices element = vars_of(axes_of(block));
-    Indices place = element;
+    const std::vector<Axis> axes = make_axes("i", source.shape());
+    Indices place = vars_of(axes);
     place[axis] = span.start + place[axis];
-    block.assignments = {{target(place), source(element)}};
 
-    NameSupply loop_names;
-    Func func{.name = "paste",
-              .inputs = {source},
-              .outputs = {target},
-              .body = plain_nest(std::move(block), loop_names)};
-    Node paste{.op = func.name, .inputs = {piece}, .origins = node.origins};
+    Node paste{.op = "paste", .inputs = {piece}, .origins = node.origins};
+    std::vector<Buffer> inputs{source};
     if (so_far) {
-      func.inputs.emplace_back("in1", whole.dtype, whole.shape);
+      inputs.emplace_back("in1", whole.dtype, whole.shape);
       paste.inputs.push_back(*so_far);
       paste.action = relay::Update();
     }
-    func.dims = find_dims(func);
-    paste.definition = std::make_shared<const Func>(std::move(func));
+    paste.definition = relay::define_update(paste.op, inputs, axes, {target(place), source(vars_of(axes))});
     const ValueId result = add_node(graph_, std::move(paste))[0];
     graph_.values[result].name = whole.name;
     return result;
@@ -237,7 +227,7 @@ class Cutter {
 
   int64_t width_for(int64_t extent, int64_t bytes) const {
     const int64_t most = std::max<int64_t>(extent / heddle::ceil_div(bytes, window_bytes_), 1);
-    if (most < width_multiple) return static_cast<int64_t>(std::bit_floor<uint64_t>(most));
+    if (most < width_multiple) return floor_power(most);
     return most / width_multiple * width_multiple;
   }
 

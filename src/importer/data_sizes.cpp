@@ -102,9 +102,7 @@ std::optional<DataSizes::Elements> DataSizes::derive(Call& call, ValueId value, 
   const relay::Node* producer = known_.producer_of(value);
   if (producer == nullptr || !is_computed(*producer) || depth > most_depth) return std::nullopt;
   const relay::Node node = *producer;  // Measuring adds nodes to the graph.
-  if (std::ranges::any_of(blocks_in(node.definition->body),
-                          [](const tir::Block* block) { return block->combiner.has_value(); }))
-    return std::nullopt;
+  if (has_reduction(*node.definition)) return std::nullopt;
   std::vector<Elements> inputs;
   for (const ValueId input : node.inputs) {
     std::optional<Elements> found =

@@ -65,4 +65,17 @@ std::vector<const FileGraph*> subgraphs_of(const FileNode& node) {
   return subgraphs;
 }
 
+void edit_all(FileGraph& graph, const std::function<void(FileGraph&)>& edit) {
+  edit(graph);
+  for (FileNode& node : graph.nodes) {
+    for (auto& [name, value] : node.attributes) {
+      auto* subgraph = std::get_if<Subgraph>(&value);
+      if (subgraph == nullptr) continue;
+      FileGraph copy = **subgraph;
+      edit_all(copy, edit);
+      *subgraph = std::make_shared<const FileGraph>(std::move(copy));
+    }
+  }
+}
+
 }  // namespace heddle::importer

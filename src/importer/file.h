@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <variant>
 
 #include "importer/model.h"
@@ -76,5 +77,7 @@ std::string display_name(const FileNode& node);
 /// `MatMul "node_7" in encoder.proj`.
 std::string describe(const FileNode& node);
 std::vector<const FileGraph*> subgraphs_of(const FileNode& node);
+/// Calls `edit` on the graph and on a copy of each subgraph, which then replaces it.
+void edit_all(FileGraph& graph, const std::function<void(FileGraph&)>& edit);
 
 }  // namespace heddle::importer

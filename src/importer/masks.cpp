@@ -77,7 +77,7 @@ class Masks {
     for (const relay::Node& node : graph_.nodes) {
       if (std::ranges::any_of(node.inputs, is_float_along_dim)) return {};
       if (std::ranges::none_of(node.inputs, has_dim) || std::ranges::any_of(node.outputs, has_dim)) continue;
-      if (std::ranges::none_of(node.origins, &relay::Origin::checks_indices) || node.outputs.size() != 1 ||
+      if (!checks_indices(node) || node.outputs.size() != 1 ||
           !std::ranges::all_of(node.inputs, is_mask_or_positions) ||
           graph_.values[node.outputs[0]].shape.empty())
         return {};

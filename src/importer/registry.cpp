@@ -42,13 +42,6 @@ struct Registry {
 void attach(const Rows& rows, FileGraph& graph) {
   for (FileNode& node : graph.nodes) {
     if (rows.contains(node.op)) node.registered = rows.at(node.op);
-    for (auto& [name, value] : node.attributes) {
-      if (auto* subgraph = std::get_if<Subgraph>(&value)) {
-        FileGraph body = **subgraph;
-        attach(rows, body);
-        *subgraph = std::make_shared<const FileGraph>(std::move(body));
-      }
-    }
   }
 }
 
@@ -67,7 +60,7 @@ FileGraph resolve_operators(File file) {
   const Rows rows = Registry::instance().copy();
   for (const auto& [op, row] : rows) file.functions.erase(op);
   FileGraph graph = inline_functions(std::move(file));
-  if (!rows.empty()) attach(rows, graph);
+  if (!rows.empty()) edit_all(graph, [&](FileGraph& part) { attach(rows, part); });
   return graph;
 }
 

@@ -25,20 +25,6 @@ bool is_training_batch_norm(const FileNode& node) {
   return is_batch_norm(node) && flag != nullptr && *flag != 0;
 }
 
-/// Calls `edit` on the graph and on a copy of each subgraph, which then replaces it.
-void edit_all(FileGraph& graph, const std::function<void(FileGraph&)>& edit) {
-  edit(graph);
-  for (FileNode& node : graph.nodes) {
-    for (auto& [name, value] : node.attributes) {
-      auto* subgraph = std::get_if<Subgraph>(&value);
-      if (subgraph == nullptr) continue;
-      FileGraph copy = **subgraph;
-      edit_all(copy, edit);
-      *subgraph = std::make_shared<const FileGraph>(std::move(copy));
-    }
-  }
-}
-
 /// The float operands that describe the task, and that no framework learns.
 std::vector<size_t> fixed_inputs(const FileNode& node) {
   if (is_batch_norm(node)) return {running_mean, running_variance};
@@ -139,6 +125,7 @@ Model with_weights(const Model& model, const std::map<std::string, Array>& weigh
       fail("weight \"{}\" must be {}, not {}", name, describe_type(weight.dtype(), weight.shape()),
            describe_type(given.dtype(), given.shape()));
     }
+    if (!given.is_on_host()) fail("weight \"{}\" must be on the host, not {}", name, name_of(given.device()));
     weight = Array(given.dtype(), given.shape());
     if (given.size() > 0) std::memcpy(weight.data(), given.data(), given.bytes());
   }

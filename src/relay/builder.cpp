@@ -18,15 +18,24 @@ void name_inputs_by_position(tir::Func& func) {
 
 bool checks_indices(const tir::Func& func) {
   bool found = false;
-  for_each_expr(func.body, [&](const tir::Expr& expr) {
-    visit(expr, [&](const tir::Expr& part) { found |= part->op == tir::Op::checked_index; });
-  });
+  for_each_expr(func.body, [&](const tir::Expr& expr) { found |= checks_an_index(expr); });
   return found;
 }
 
 }  // namespace
 
 tir::Tensor placeholder_for(const Value& value) { return {'"' + value.name + '"', value.dtype, value.shape}; }
+
+tir::Tensor Placeholders::of(ValueId value) {
+  const auto [entry, is_new] = tensors_.try_emplace(value);
+  if (is_new) values_[entry->second = placeholder_for(graph_.values[value])] = value;
+  return entry->second;
+}
+
+std::optional<ValueId> Placeholders::value_of(const tir::Tensor& tensor) const {
+  const auto found = values_.find(tensor);
+  return found == values_.end() ? std::nullopt : std::optional(found->second);
+}
 
 std::unordered_set<tir::Tensor> tensors_behind(const Tensors& results) {
   std::unordered_set<tir::Tensor> seen(results.begin(), results.end());
@@ -62,6 +71,21 @@ void define_node(Node& node, const Tensors& placeholders, const Tensors& results
   name_inputs_by_position(func);
   node.inputs = std::move(inputs);
   node.definition = std::make_shared<const tir::Func>(std::move(func));
+}
+
+std::shared_ptr<const tir::Func> define_update(const std::string& name, std::vector<tir::Buffer> inputs,
+                                               const std::vector<tir::Axis>& axes,
+                                               const tir::Assignment& assignment) {
+  const tir::Buffer& target = assignment.target->buffer;
+  tir::Block block{.name = target.name(), .assignments = {assignment}};
+  for (const tir::Axis& axis : axes) block.iters.push_back({axis.var, axis.extent});
+  NameSupply loop_names;
+  tir::Func func{.name = name,
+                 .inputs = std::move(inputs),
+                 .outputs = {target},
+                 .body = plain_nest(std::move(block), loop_names)};
+  func.dims = find_dims(func);
+  return std::make_shared<const tir::Func>(std::move(func));
 }
 
 std::vector<ValueId> add_node(Graph& graph, Node node) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "relay/graph.h"
@@ -19,6 +20,21 @@ using Define = std::function<Tensors(const Tensors&)>;
 /// A tensor that stands for a value. It bears the value's name in quotes, for errors to show.
 tir::Tensor placeholder_for(const Value& value);
 
+/// One placeholder for each value that is asked for, and the way back.
+class Placeholders {
+ public:
+  explicit Placeholders(const Graph& graph) : graph_(graph) {}
+
+  tir::Tensor of(ValueId value);
+  /// Nothing if the tensor is not one of these.
+  std::optional<ValueId> value_of(const tir::Tensor& tensor) const;
+
+ private:
+  const Graph& graph_;
+  std::unordered_map<ValueId, tir::Tensor> tensors_;
+  std::unordered_map<tir::Tensor, ValueId> values_;
+};
+
 /// `results` and every tensor that they are computed from.
 std::unordered_set<tir::Tensor> tensors_behind(const Tensors& results);
 
@@ -27,6 +43,11 @@ std::unordered_set<tir::Tensor> tensors_behind(const Tensors& results);
 void define_node(const Graph& graph, Node& node, const Define& define);
 /// The same, for `results` that are already defined over `placeholders`, one for each input.
 void define_node(Node& node, const Tensors& placeholders, const Tensors& results);
+
+/// A definition that makes the assignment at each point of `axes`, and leaves the rest of its target unset.
+std::shared_ptr<const tir::Func> define_update(const std::string& name, std::vector<tir::Buffer> inputs,
+                                               const std::vector<tir::Axis>& axes,
+                                               const tir::Assignment& assignment);
 
 /// Appends a node that has its definition, and returns new values for its results.
 std::vector<ValueId> add_node(Graph& graph, Node node);

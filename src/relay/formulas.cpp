@@ -33,24 +33,12 @@ bool converts_a_float(const Expr& expr) {
 
 }  // namespace
 
-bool is_open(const Node& node) { return is_computed(node) && !has_own_schedule(node); }
-
-Formulas::Formulas(const Graph& graph) : graph_(graph), producers_(graph.values.size()) {
+Formulas::Formulas(const Graph& graph)
+    : graph_(graph), producers_(graph.values.size()), placeholders_(graph) {
   for (size_t node = 0; node < graph.nodes.size(); ++node) {
     if (!is_open(graph.nodes[node])) continue;
     for (const ValueId output : graph.nodes[node].outputs) producers_[output] = node;
   }
-}
-
-Tensor Formulas::tensor_of(ValueId value) {
-  const auto [entry, is_new] = placeholders_.try_emplace(value);
-  if (is_new) values_[entry->second = placeholder_for(graph_.values[value])] = value;
-  return entry->second;
-}
-
-std::optional<ValueId> Formulas::value_in(const Expr& expr) const {
-  const auto found = values_.find(expr->buffer);
-  return found == values_.end() ? std::nullopt : std::optional(found->second);
 }
 
 const Tensor& Formulas::definition_of(ValueId value) {
@@ -110,7 +98,8 @@ void Formulas::define(Node& node, const Tensor& result) const {
       for (const Expr& load : loads_in(value)) push_unique(seen, load->buffer);
     }
   }
-  node.inputs = map_to_vector(inputs, [&](const Tensor& input) { return values_.at(input); });
+  node.inputs =
+      map_to_vector(inputs, [&](const Tensor& input) { return placeholders_.value_of(input).value(); });
   define_node(node, inputs, {result});
 }
 

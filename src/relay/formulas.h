@@ -10,9 +10,6 @@
 
 namespace heddle::relay {
 
-/// Whether a node is index math that a pass may take apart and put together otherwise.
-bool is_open(const Node& node);
-
 /// The elements of a graph's values as formulas in those of earlier values, so that a pass can ask what a
 /// group of nodes computes, however it is spelled. It sees the graph as it was at the start.
 class Formulas {
@@ -20,9 +17,11 @@ class Formulas {
   explicit Formulas(const Graph& graph);
 
   /// The placeholder that formulas load a value from.
-  tir::Tensor tensor_of(ValueId value);
+  tir::Tensor tensor_of(ValueId value) { return placeholders_.of(value); }
   /// The value that `expr` is an element of, if it is one.
-  std::optional<ValueId> value_in(const tir::Expr& expr) const;
+  std::optional<ValueId> value_in(const tir::Expr& expr) const {
+    return placeholders_.value_of(expr->buffer);
+  }
   /// The position of the node that gives a value, if that is open.
   std::optional<size_t> producer_of(ValueId value) const { return producers_[value]; }
 
@@ -44,8 +43,7 @@ class Formulas {
 
   const Graph& graph_;
   std::vector<std::optional<size_t>> producers_;
-  std::unordered_map<ValueId, tir::Tensor> placeholders_;
-  std::unordered_map<tir::Tensor, ValueId> values_;
+  Placeholders placeholders_;
   std::unordered_map<ValueId, tir::Tensor> definitions_;
 };
 

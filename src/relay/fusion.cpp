@@ -43,9 +43,7 @@ struct NodeInfo {
 };
 
 NodeInfo classify(const Node& node) {
-  if (node.outputs.size() != 1 || !is_computed(node) || node.attributes.contains(runs_alone) ||
-      has_own_schedule(node))
-    return {};
+  if (node.outputs.size() != 1 || !is_open(node) || node.attributes.contains(runs_alone)) return {};
   const Func& definition = *node.definition;
   const std::vector<const Block*> blocks = blocks_in(definition.body);
   const auto any_block = [&](auto test) {
@@ -53,7 +51,7 @@ NodeInfo classify(const Node& node) {
   };
 
   NodeInfo info{.stages = blocks.size(), .axes = axes_of(*blocks.back(), IterKind::spatial)};
-  if (any_block([](const Block& b) { return b.combiner.has_value(); })) {
+  if (has_reduction(definition)) {
     info.kind = any_block([](const Block& b) { return topi::match_contraction(b) || topi::slides_window(b); })
                     ? Kind::anchor
                     : Kind::rows;
@@ -239,7 +237,7 @@ class Fuser {
     if (!has_room(group.nodes, node) || infos_[group.nodes[0]].kind == Kind::alone) return false;
     const NodeInfo& info = infos_[node];
     // A bad index fails the run with or without fusion, so none may be skipped.
-    if (info.kind != Kind::view && std::ranges::any_of(graph_.nodes[node].origins, &Origin::checks_indices) &&
+    if (info.kind != Kind::view && checks_indices(graph_.nodes[node]) &&
         !needs_all_of(group, result_of(node)))
       return false;
     if (group.has_anchor)

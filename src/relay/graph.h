@@ -65,11 +65,11 @@ struct Require {
 /// A collective has one input and one result. Only kernels and updates have a definition.
 using Action = std::variant<Kernel, Update, Branch, Loop, Measure, Require, Collective>;
 
-/// One operator applied to values. Its meaning is its action, with `definition` or `regions`, and nothing
-/// else.
+/// One operator applied to values. What it computes is its action, with `definition` or `regions`, and
+/// nothing else.
 struct Node {
-  std::string op;  ///< "matmul". For people, and for overrides such as batch-norm folding.
-  std::map<std::string, Attribute> attributes;  ///< Likewise.
+  std::string op;  ///< "matmul". For people, and for roles that index math cannot show, such as "draws".
+  std::map<std::string, Attribute> attributes;  ///< Likewise, as for folding batch norms.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   /// Unscheduled. Its buffers line up with `inputs` and `outputs`.
@@ -88,6 +88,8 @@ struct Node {
 
 /// Whether the node is index math, which passes may take apart with `tir::call`.
 bool is_computed(const Node& node);
+/// Whether a bad index can fail the run there.
+bool checks_indices(const Node& node);
 
 /// A result of the graph. Several may share a value, which may also be an input or a constant.
 struct Output {

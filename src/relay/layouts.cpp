@@ -17,7 +17,7 @@ std::unordered_set<ValueId> row_major_values(const Graph& graph) {
   std::unordered_set<ValueId> values;
   for (const Output& output : graph.outputs) values.insert(output.value);
   for (const Node& node : graph.nodes) {
-    if (!is_computed(node) || has_own_schedule(node)) values.insert(node.inputs.begin(), node.inputs.end());
+    if (!is_open(node)) values.insert(node.inputs.begin(), node.inputs.end());
   }
   return values;
 }

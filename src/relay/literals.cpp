@@ -10,13 +10,6 @@ namespace {
 
 using tir::Expr;
 
-/// A load whose index is checked stays, or a bad index would go unnoticed.
-bool checks_an_index(const Expr& load) {
-  bool found = false;
-  visit(load, [&](const Expr& part) { found |= part->op == tir::Op::checked_index; });
-  return found;
-}
-
 void inline_literals(const Graph& graph, Node& node) {
   std::unordered_map<tir::Buffer, Expr> literals;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -29,6 +22,7 @@ void inline_literals(const Graph& graph, Node& node) {
   const tir::ExprMap put_literal = [&](const Expr& expr) {
     if (expr->op == tir::Op::pow) return topi::power(expr->operands[0], expr->operands[1]);
     const auto found = expr->op == tir::Op::load ? literals.find(expr->buffer) : literals.end();
+    // A load whose index is checked stays, or a bad index would go unnoticed.
     return found == literals.end() || checks_an_index(expr) ? expr : found->second;
   };
   tir::Func func = *node.definition;
@@ -43,7 +37,7 @@ void inline_literals(const Graph& graph, Node& node) {
 
 void inline_literals(Graph& graph) {
   for (Node& node : graph.nodes) {
-    if (is_computed(node) && !has_own_schedule(node)) inline_literals(graph, node);
+    if (is_open(node)) inline_literals(graph, node);
   }
 }
 

@@ -23,8 +23,9 @@ struct OwnSchedule {
 };
 
 void set_own_schedule(Node& node, OwnSchedule::Rule rule);
-/// Passes that only optimise should leave such a node alone.
 bool has_own_schedule(const Node& node);
+/// Whether a pass that only optimises may take the node apart and put it together otherwise.
+inline bool is_open(const Node& node) { return is_computed(node) && !has_own_schedule(node); }
 /// The node's rule, which may outlive it. Of the parameters, only `weights` may be given a layout.
 std::function<void(schedule::Schedule&)> own_rule(const Node& node, const Target& target,
                                                   std::vector<std::string> weights);

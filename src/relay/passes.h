@@ -33,6 +33,10 @@ void remove_common_subexpressions(Graph& graph);
 /// `fold_constants` evaluates.
 void fold_batch_norms(Graph& graph);
 
+/// Gives each output a node that computes it into a buffer of its own, by copying where several outputs share
+/// a value, or one is an input or a constant. It is no part of `simplify`.
+void separate_outputs(Graph& graph);
+
 /// Attributes by which nodes offer themselves to `fold_batch_norms`.
 namespace attribute {
 /// On `(data, weights[, bias])` nodes that are linear in the weights and add one bias for each channel: the

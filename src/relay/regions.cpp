@@ -170,21 +170,11 @@ ValueId add_update(Graph& region, const std::string& op, ValueId target, ValueId
   const tir::Buffer part("in0", dtype, region.values[source].shape);
   const tir::Buffer before("in1", dtype, region.values[target].shape);
   const tir::Buffer after("updated", dtype, before.shape());
-
-  tir::Block block{.name = after.name()};
-  for (const tir::Axis& axis : tir::make_axes("i", part.shape()))
-    block.iters.push_back({axis.var, axis.extent});
-  const tir::Indices element = vars_of(axes_of(block));
-  block.assignments = {{after(concatenate(place, element)), part(element)}};
-  NameSupply loop_names;
-  tir::Func func{.name = op,
-                 .inputs = {part, before},
-                 .outputs = {after},
-                 .body = plain_nest(std::move(block), loop_names)};
-  func.dims = find_dims(func);
+  const std::vector<tir::Axis> axes = tir::make_axes("i", part.shape());
+  const tir::Assignment copy{after(concatenate(place, vars_of(axes))), part(vars_of(axes))};
   return add_node(region, {.op = op,
                            .inputs = {source, target},
-                           .definition = std::make_shared<const tir::Func>(std::move(func)),
+                           .definition = define_update(op, {part, before}, axes, copy),
                            .origins = std::move(origins),
                            .action = Update()})[0];
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "relay/formulas.h"
+#include "relay/own_schedule.h"
 #include "relay/uses.h"
 #include "relay/wide.h"
 #include "support/containers.h"
@@ -153,14 +154,9 @@ class Merger {
            to_text(substitute(projection.term, plain));
   }
 
-  bool reduces(const Node& node) const {
-    return std::ranges::any_of(blocks_in(node.definition->body),
-                               [](const Block* block) { return block->combiner.has_value(); });
-  }
-
   /// Whether a node has one element for each of `input`'s, so that it could run as that is finished.
   bool could_follow(const Node& node, ValueId input) const {
-    return is_open(node) && node.outputs.size() == 1 && !reduces(node) &&
+    return is_open(node) && node.outputs.size() == 1 && !has_reduction(*node.definition) &&
            topi::is_same_extent(element_count(graph_.values[node.outputs[0]].shape),
                                 element_count(graph_.values[input].shape));
   }

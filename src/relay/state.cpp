@@ -68,8 +68,7 @@ void require_own_length(const Graph& graph, const State& state, size_t axis) {
 }
 
 bool may_fail(const Node& node) {
-  return node.as<Require>() || node.as<Measure>() ||
-         std::ranges::any_of(node.origins, &Origin::checks_indices) ||
+  return node.as<Require>() || node.as<Measure>() || checks_indices(node) ||
          std::ranges::any_of(node.regions,
                              [](const Graph& region) { return std::ranges::any_of(region.nodes, may_fail); });
 }

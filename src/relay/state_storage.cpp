@@ -72,18 +72,13 @@ class Movements {
     return found == moved_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  Tensor placeholder(ValueId value) {
-    const auto [entry, is_new] = placeholders_.try_emplace(value);
-    if (is_new) values_[entry->second = placeholder_for(graph_.values[value])] = value;
-    return entry->second;
-  }
-  ValueId value_of(const Tensor& placeholder) const { return values_.at(placeholder); }
+  Tensor placeholder(ValueId value) { return placeholders_.of(value); }
+  ValueId value_of(const Tensor& placeholder) const { return placeholders_.value_of(placeholder).value(); }
 
  private:
   const Graph& graph_;
   std::unordered_map<ValueId, Tensor> moved_;
-  std::unordered_map<ValueId, Tensor> placeholders_;
-  std::unordered_map<Tensor, ValueId> values_;
+  Placeholders placeholders_{graph_};
 };
 
 /// Elements to write: `value`, for each point of `axes`, at `position`.
@@ -219,27 +214,21 @@ class StateStorer {
 
   ValueId add_update(const Patch& patch) {
     Node node{.op = "store_state", .origins = origins(), .action = Update()};
-    tir::Func func{.name = node.op};
+    Tensors inputs;
     tir::BufferMap parameters;
     const auto add_parameter = [&](ValueId id) {
       node.inputs.push_back(id);
       const Value& value = graph_.values[id];
-      return func.inputs.emplace_back("in" + std::to_string(func.inputs.size()), value.dtype, value.shape);
+      return inputs.emplace_back("in" + std::to_string(inputs.size()), value.dtype, value.shape);
     };
     for (const Expr& load : loads_in(patch.value)) {
       if (!parameters.contains(load->buffer))
         parameters[load->buffer] = add_parameter(movements_.value_of(load->buffer));
     }
     const tir::Buffer before = add_parameter(input_);
-    const tir::Buffer after = func.outputs.emplace_back("state", before.dtype(), before.shape());
-
-    tir::Block block{.name = after.name(),
-                     .assignments = {{after(patch.position), replace_buffers(patch.value, parameters)}}};
-    for (const tir::Axis& axis : patch.axes) block.iters.push_back({axis.var, axis.extent});
-    NameSupply loop_names;
-    func.body = plain_nest(std::move(block), loop_names);
-    func.dims = find_dims(func);
-    node.definition = std::make_shared<const tir::Func>(std::move(func));
+    const tir::Buffer after("state", before.dtype(), before.shape());
+    node.definition = define_update(node.op, inputs, patch.axes,
+                                    {after(patch.position), replace_buffers(patch.value, parameters)});
     const ValueId updated = add_node(graph_, std::move(node))[0];
     graph_.values[updated].name = graph_.values[present_].name;
     return updated;

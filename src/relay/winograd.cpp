@@ -57,7 +57,7 @@ bool use_winograd(Graph& graph, const Target& target, const Evaluator& evaluate)
   bool is_used_inside = false;
   for (Node& node : graph.nodes) {
     for (Graph& region : node.regions) is_used_inside |= use_winograd(region, target, evaluate);
-    if (!is_computed(node) || has_own_schedule(node)) continue;
+    if (!is_open(node)) continue;
     const std::shared_ptr<const Func> definition = node.definition;
     const std::vector<const Block*> blocks = blocks_in(definition->body);
     const auto is_product = [](const Block* block) { return topi::match_contraction(*block).has_value(); };

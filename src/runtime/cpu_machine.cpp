@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -84,15 +86,15 @@ class CpuMachine final : public Machine {
     start_ = Clock::now();
     CpuTransfers transfers(executable, start_);
     transfers_ = &transfers;
-    if (is_performing_) return work();
-    is_performing_ = true;
+    if (performing_in_ == getpid()) return work();
+    performing_in_ = getpid();
     try {
       pool_.with_helpers(work);
     } catch (...) {
-      is_performing_ = false;
+      performing_in_ = 0;
       throw;
     }
-    is_performing_ = false;
+    performing_in_ = 0;
   }
 
   void* weight(int64_t index) const override { return weights_[index]; }
@@ -121,7 +123,7 @@ class CpuMachine final : public Machine {
   std::vector<std::byte> received_;
 
   // Of the run under way.
-  bool is_performing_ = false;
+  pid_t performing_in_ = 0;  ///< A process, since a forked child inherits this but not the run.
   const Program* program_ = nullptr;
   std::span<const Kernel> kernels_;
   std::span<void* const> weights_;

@@ -21,7 +21,11 @@ namespace fs = std::filesystem;
 /// The file that writing to `path` should replace: a link's target, never the link or a device.
 fs::path file_to_replace(const fs::path& path) {
   std::error_code error;
-  if (!fs::exists(path, error)) return path;
+  if (!fs::exists(path, error)) {
+    // A loop of links is an error, and any other chain ends.
+    if (error || !fs::is_symlink(path, error)) return path;
+    return file_to_replace(path.parent_path() / fs::read_symlink(path));
+  }
   if (!fs::is_regular_file(path, error)) fail("cannot write \"{}\": it is not a regular file", path.string());
   fs::path target = fs::canonical(path, error);
   return error ? path : target;
@@ -117,6 +121,9 @@ AtomicFile::AtomicFile(const fs::path& path)
       temporary_(temporary_beside(destination_)),
       descriptor_(create(temporary_)) {
   if (!descriptor_.is_open()) fail_to_write();
+  // What was private stays so. A file system with no permissions refuses, and nothing is lost.
+  if (struct stat old{}; stat(destination_.c_str(), &old) == 0)
+    fchmod(descriptor_.number(), old.st_mode & 0777);
 }
 
 AtomicFile::~AtomicFile() {

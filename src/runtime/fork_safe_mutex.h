@@ -15,6 +15,12 @@ class ForkSafeMutex {
     return holder_.exchange(self, std::memory_order_acquire) != self;
   }
 
+  /// Fails also if it was held at a fork, for what would be left half done.
+  bool try_lock_if_idle() {
+    pid_t nobody = 0;
+    return holder_.compare_exchange_strong(nobody, getpid(), std::memory_order_acquire);
+  }
+
   void lock() {
     while (!try_lock()) holder_.wait(getpid(), std::memory_order_relaxed);
   }

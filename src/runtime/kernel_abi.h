@@ -26,8 +26,9 @@ struct KernelContext {
 using Kernel = int32_t (*)(void* const* args, const int64_t* dims, KernelContext* context);
 
 /// A GPU kernel takes one pointer for each buffer, aligned to 16 bytes, then one to this, which starts as
-/// zeros, and then an i64 for each symbolic extent. Its shared memory is static. A thread that meets a bad
-/// index goes on with index 0; the one that atomically exchanges `is_set` from 0 to 1 fills in the rest.
+/// zeros, and then an i64 for each symbolic extent. Shared memory beyond the target's static limit is
+/// dynamic, and the launch gives its size. A thread that meets a bad index goes on with index 0; the one that
+/// atomically exchanges `is_set` from 0 to 1 fills in the rest.
 struct BadIndex {
   uint32_t is_set;
   uint32_t unused;

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "heddle/runtime.h"
-#include "runtime/cpu_count.h"
 #include "runtime/fork_safe_mutex.h"
 #include "runtime/gpu/devices.h"
 #include "runtime/gpu/machine.h"
@@ -14,6 +13,7 @@
 #include "runtime/team.h"
 #include "runtime/variants.h"
 #include "support/containers.h"
+#include "support/cpu_count.h"
 #include "support/error.h"
 #include "support/progress.h"
 
@@ -41,7 +41,7 @@ int threads_for(const RunOptions& options, const Place& place) {
   const int64_t sharers = place.is_emulated() || ranks == 1 ? ranks
                           : launch.is_bound                 ? 1
                                                             : launch.local_ranks;
-  return static_cast<int>(std::max<int64_t>(runtime::available_cpus() / sharers, 1));
+  return static_cast<int>(std::max<int64_t>(available_cpus() / sharers, 1));
 }
 
 runtime::MachineMaker machines_at(const Place& place, int threads) {
@@ -158,7 +158,7 @@ struct Module::State {
     const int threads = threads_for(options, place);
     const std::scoped_lock lock(contexts_mutex);
     for (Context::State& context : contexts) {
-      if (context.device == place.device && context.threads == threads && context.in_use.try_lock())
+      if (context.device == place.device && context.threads == threads && context.in_use.try_lock_if_idle())
         return context;
     }
     contexts.emplace_front(place, threads).in_use.lock();

@@ -150,7 +150,7 @@ struct Program {
   Code code;
   int64_t arena_bytes = 0;
   int64_t arena_lower_bound_bytes = 0;
-  std::map<std::string, std::string> sources;  ///< By kind: "relay", "tir", "source" and "asm".
+  std::map<std::string, std::string> sources;  ///< By kind: "relay", "tir", "plan", "source" and "asm".
   std::vector<Dimension> dims;
   std::vector<State> states;
   std::optional<Partition> partition;

@@ -42,6 +42,15 @@ std::vector<Axis> Site::axes(size_t from_depth) const {
                        [](const For* loop) { return Axis{loop->var, loop->extent}; });
 }
 
+Site Site::enclosing(Func& func, size_t depth) const {
+  Body& around = depth == 0 ? func.body : loops[depth - 1]->body;
+  const auto loop = std::ranges::find(around, loops.at(depth), [](Stmt& one) { return one.as<For>(); });
+  return {{loops.begin(), loops.begin() + static_cast<std::ptrdiff_t>(depth)},
+          &around,
+          static_cast<size_t>(loop - around.begin()),
+          nest};
+}
+
 void Site::insert_before(Stmt stmt) const { body->insert(body->begin() + position, std::move(stmt)); }
 void Site::insert_after(Stmt stmt) const { body->insert(body->begin() + position + 1, std::move(stmt)); }
 
@@ -164,9 +173,7 @@ Stmt initialization(const Site& block, size_t depth, const std::string& name, Na
 
 void split_off_init(Func& func, const Site& block, size_t depth, const std::string& name,
                     NameSupply& loop_names) {
-  Body& body = depth == 0 ? func.body : block.loops[depth - 1]->body;
-  const auto loop = std::ranges::find(body, block.loops[depth], [](Stmt& stmt) { return stmt.as<For>(); });
-  body.insert(loop, initialization(block, depth, name, loop_names));
+  block.enclosing(func, depth).insert_before(initialization(block, depth, name, loop_names));
 }
 
 void Refusal::unless_outside_instruction(const Site& loop) const {
@@ -203,6 +210,21 @@ void Refusal::unless_movable(Func& func, const Site& block) const {
     if (loop->body.size() > 1)
       (*this)("block {} shares loop {} with other work; place it first", block.block().name, loop->var->name);
   }
+}
+
+void Refusal::unless_complete_before(Func& func, const Buffer& buffer, size_t nest) const {
+  for (const Site& writer : writers_of(func, buffer)) {
+    if (writer.nest >= nest) (*this)("{} is computed in the same loops", buffer.name());
+    if (!writes_plainly(writer.block()))
+      (*this)("the layout of {} was changed; do that afterwards", buffer.name());
+  }
+}
+
+void replace_buffer(Func& func, const Buffer& old, const Buffer& replacement,
+                    const std::function<Indices(const Indices&)>& place) {
+  rewrite_accesses(func.body, old, [&](const Indices& indices) { return replacement(place(indices)); });
+  for (std::vector<Buffer>* list : {&func.inputs, &func.outputs, &func.temporaries})
+    std::ranges::replace(*list, old, replacement);
 }
 
 }  // namespace heddle::schedule

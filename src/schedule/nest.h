@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "support/error.h"
 #include "support/names.h"
 #include "tir/analyzer.h"
@@ -21,6 +23,9 @@ struct Site {
   std::optional<size_t> depth_of(const tir::For& loop) const;
   /// The enclosing loops from that depth inwards.
   std::vector<tir::Axis> axes(size_t from_depth = 0) const;
+  /// Where the enclosing loop at that depth is.
+  Site enclosing(tir::Func& func, size_t depth) const;
+  tir::Stmt& stmt() const { return (*body)[position]; }
   void insert_before(tir::Stmt stmt) const;
   void insert_after(tir::Stmt stmt) const;
 };
@@ -57,6 +62,10 @@ struct SpatialLoops {
   std::vector<tir::Expr> targets;
 };
 
+/// Redirects each access to the `place` in another buffer, which takes the old one's role in the function.
+void replace_buffer(tir::Func& func, const tir::Buffer& old, const tir::Buffer& replacement,
+                    const std::function<tir::Indices(const tir::Indices&)>& place);
+
 /// Takes over the initialisation of a reduction, for its loops from `depth` inwards.
 tir::Stmt initialization(const Site& block, size_t depth, const std::string& name, NameSupply& loop_names);
 /// Moves the initialisation of a reduction to a new block just before its loop at `depth`.
@@ -82,6 +91,8 @@ class Refusal {
   void unless_only_writer(tir::Func& func, const tir::Block& block) const;
   /// Requires a block that is free to move: alone in its nest, and the only writer of its buffers.
   void unless_movable(tir::Func& func, const Site& block) const;
+  /// Requires that a copy made just before top-level nest `nest` would read all of `buffer`.
+  void unless_complete_before(tir::Func& func, const tir::Buffer& buffer, size_t nest) const;
 
  private:
   std::string what_;

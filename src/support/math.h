@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 namespace heddle {
@@ -13,5 +14,8 @@ constexpr int64_t floor_div(int64_t a, int64_t b) {
 constexpr int64_t floor_mod(int64_t a, int64_t b) { return a - floor_div(a, b) * b; }
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+/// The nearest powers of two.
+constexpr int64_t ceil_power(int64_t a) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(a)); }
+constexpr int64_t floor_power(int64_t a) { return static_cast<int64_t>(std::bit_floor<uint64_t>(a)); }
 
 }  // namespace heddle

@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/cpu_count.h"
 #include "support/progress.h"
 
 namespace heddle {
@@ -36,7 +37,7 @@ void for_each_index_in_parallel(std::string_view stage, size_t count,
   };
   {
     std::vector<std::jthread> helpers;
-    const size_t threads = std::min({count, max_threads, size_t{std::thread::hardware_concurrency()}});
+    const size_t threads = std::min({count, max_threads, static_cast<size_t>(available_cpus())});
     while (helpers.size() + 1 < threads) helpers.emplace_back(take_work);
     take_work();
   }

@@ -19,7 +19,6 @@ struct Target {
   int vector_bytes = 16;
   int vector_registers = 16;
   int multiply_adds_in_flight = 8;  ///< Latency times issue width: the accumulators that keep the units busy.
-  int cache_line_bytes = 64;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
 

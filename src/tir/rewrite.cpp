@@ -109,6 +109,12 @@ std::vector<Expr> loads_in(const Expr& expr) {
   return loads;
 }
 
+bool checks_an_index(const Expr& expr) {
+  bool found = false;
+  visit(expr, [&](const Expr& part) { found |= part->op == Op::checked_index; });
+  return found;
+}
+
 std::vector<Body*> bodies_of(Stmt& stmt) {
   if (auto* loop = stmt.as<For>()) return {&loop->body};
   if (auto* allocate = stmt.as<Allocate>()) return {&allocate->body};
@@ -138,6 +144,11 @@ std::vector<Block*> blocks_in(Body& body) {
 std::vector<const Block*> blocks_in(const Body& body) {
   const std::vector<Block*> blocks = blocks_in(const_cast<Body&>(body));
   return {blocks.begin(), blocks.end()};
+}
+
+bool has_reduction(const Func& func) {
+  return std::ranges::any_of(blocks_in(func.body),
+                             [](const Block* block) { return block->combiner.has_value(); });
 }
 
 void map_own_exprs(Stmt& stmt, const ExprMap& map) {

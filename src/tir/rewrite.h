@@ -26,6 +26,7 @@ void substitute(Body& body, const Substitution& substitution);
 bool uses(const Expr& expr, const Expr& part);
 bool uses_any(const Expr& expr, std::span<const Var> vars);
 std::vector<Expr> loads_in(const Expr& expr);
+bool checks_an_index(const Expr& expr);
 
 /// The statements directly inside `stmt`.
 std::vector<Body*> bodies_of(Stmt& stmt);
@@ -34,6 +35,7 @@ void walk(const Body& body, const std::function<void(const Stmt&)>& visitor);
 void walk(Body& body, const std::function<void(Stmt&)>& visitor);
 std::vector<const Block*> blocks_in(const Body& body);
 std::vector<Block*> blocks_in(Body& body);
+bool has_reduction(const Func& func);
 
 /// Replaces each whole expression that `stmt` itself holds, targets included.
 void map_own_exprs(Stmt& stmt, const ExprMap& map);

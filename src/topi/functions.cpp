@@ -47,6 +47,17 @@ Expr is_nan(const Expr& x) { return ne(x, x); }
 Expr sign(const Expr& x) { return select(x > 0, 1, select(x < 0, -1, x * 0)); }
 Expr clamp(const Expr& x, const Expr& low, const Expr& high) { return min(max(x, low), high); }
 
+Expr floored_quotient(const Expr& a, const Expr& b) {
+  if (!is_float(a->dtype)) return floor_div(a, b);
+  // Division alone may round up to a whole number that the quotient falls short of, as in 1 / 0.1.
+  const Expr x = widen(a);
+  const Expr y = widen(b);
+  const Expr rest = apply(Op::rem, {x, y});
+  const Expr truncated = apply(Op::round, {(x - rest) / y});
+  const Expr floored = select(ne(rest, 0) && ne(rest < 0, y < 0), truncated - 1, truncated);
+  return cast(a->dtype, select(eq(y, 0), apply(Op::floor, {x / y}), floored));
+}
+
 Expr floored_remainder(const Expr& a, const Expr& b) {
   if (!is_float(a->dtype)) return floor_mod(a, b);
   const Expr rest = apply(Op::rem, {a, b});

@@ -19,6 +19,8 @@ Expr sign(const Expr& x);
 Expr clamp(const Expr& x, const Expr& low, const Expr& high);
 /// The remainder that has the divisor's sign, of integers or floats.
 Expr floored_remainder(const Expr& a, const Expr& b);
+/// The quotient that goes with it.
+Expr floored_quotient(const Expr& a, const Expr& b);
 /// In the type of `base`. A small constant exponent becomes multiplications, and 0.5 a square root.
 Expr power(const Expr& base, const Expr& exponent);
 

@@ -33,10 +33,9 @@ double cost_of_launch(double blocks, double threads, double shared_bytes, const 
                       0.25 * (issuing + multiplying + sharing + fetching);
 
   const double blocks_each = std::ceil(blocks / target.multiprocessors);
-  const double room =
-      std::min({registers / (threads * std::max(real(resources.registers), 1.0)),
-                real(std::max(target.shared_bytes, target.max_shared_bytes)) / (shared_bytes + 1),
-                resident_threads / threads, resident_blocks});
+  const double room = std::min({registers / (threads * std::max(real(resources.registers), 1.0)),
+                                real(target.shared_limit()) / (shared_bytes + 1), resident_threads / threads,
+                                resident_blocks});
   const double warps = std::clamp(std::floor(room), 1.0, blocks_each) * std::ceil(threads / target.warp_size);
   return cycles_per_launch + work / blocks * blocks_each * (1 + warps_to_hide_half / warps) *
                                  (1 + real(resources.spilled_bytes) / spilled_bytes_to_double);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/cpu_count.h"
 #include "runtime/trials/statistics.h"
 #include "support/containers.h"
+#include "support/cpu_count.h"
 #include "support/error.h"
 #include "support/progress.h"
 #include "topi/rules/patterns.h"
@@ -172,7 +172,7 @@ std::vector<Candidate> Session::propose(Kernel& kernel) {
   }
   // Enough to keep the compiler's threads busy, with the default among the first. The emulator has one
   // thread.
-  const size_t batch = is_estimating() ? 2 : std::clamp(2 * runtime::available_cpus(), 4, 8);
+  const size_t batch = is_estimating() ? 2 : std::clamp(2 * available_cpus(), 4, 8);
   if (!kernel.built.empty()) return kernel.search.propose(batch, model_, hints, random_);
   std::vector<Candidate> first = kernel.search.propose(batch - 1, model_, hints, random_);
 

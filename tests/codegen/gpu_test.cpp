@@ -38,6 +38,11 @@ GpuLibrary compile(const std::string& text, const std::string& target) {
   return compile_for_gpu({to_kernel(parse_func(text))}, parse_target(target));
 }
 
+TEST(GpuTargets, HaveManyMultiprocessorsEvenWithoutMatrixUnits) {
+  for (const char* name : {"cuda:sm_70", "nvptx:sm_75", "rocm:gfx906", "rocm:gfx1100"})
+    EXPECT_GE(parse_target(name).multiprocessors, 32) << name;
+}
+
 int64_t count_matches(const std::string& text, const std::string& pattern) {
   const std::regex expression(pattern);
   return std::distance(std::sregex_iterator(text.begin(), text.end(), expression), {});

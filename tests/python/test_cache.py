@@ -209,6 +209,15 @@ def test_it_can_be_turned_off_and_a_dump_always_compiles(affine_path, monkeypatc
         heddle.compile(affine_path)
 
 
+@pytest.mark.parametrize(
+    "command", ["check --op Neg", "check m.onnx", "inspect m.onnx --no-cache --html m.html"]
+)
+def test_the_modules_that_a_command_makes_for_itself_are_not_kept(affine_path, command):
+    affine_path.rename("m.onnx")
+    subprocess.run([HEDDLE, *command.split()], check=True, capture_output=True)
+    assert not entries()
+
+
 def test_the_command_shows_and_clears_it(affine_path, folder):
     heddle.compile(affine_path)
     assert f"folder   {folder}\nmodules  1\n" in subprocess.check_output([HEDDLE, "cache"], text=True)

@@ -76,6 +76,47 @@ def test_operators_mean_what_they_do_in_numpy(dtype, formulas):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint64", "int64"])
+def test_a_whole_power_is_exact_and_wraps(target, dtype):
+    x, data = hk.placeholder("x", [5], dtype), np.array([0, -3, 12, 50_000, 94_906_267]).astype(dtype)
+    outputs = [hk.compute(f"y{n}", [5], lambda i, n=n: x[i] ** n) for n in (0, 2, 3, 37)]
+    assert_array_equal(run(outputs, {x: data}, target), [data**n for n in (0, 2, 3, 37)])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_floored_quotient_goes_with_its_remainder(target, dtype):
+    values = np.array([1, -1, 0.1, -0.1, 0.3, 7, 0, np.inf, -np.inf, np.nan], dtype)
+    x = hk.placeholder("x", [10], dtype)
+    [quotients] = run(hk.compute("y", [10, 10], lambda i, j: x[i] // x[j]), {x: values}, target)
+    with np.errstate(all="ignore"):
+        assert_array_equal(quotients, values[:, None] // values)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_float64_is_rounded_to_a_half_in_one_step(target):
+    ties = np.array([1 + 2**-11, 1 + 3 * 2**-11, 65520, 2**-25, 1 + 2**-8, 1 + 3 * 2**-8])
+    data = np.append(np.outer(ties, [1, 1 + 2**-40, 1 - 2**-40, -1 - 2**-40]), [0, 1e300, -np.inf, np.nan])
+    x = hk.placeholder("x", data.shape, "float64")
+    outputs = [
+        hk.compute(f"as_{to}", x.shape, lambda i, to=to: x[i].astype(to).astype("f32"))
+        for to in ("f16", "bf16")
+    ]
+    halves, brain_floats = run(outputs, {x: data}, target)
+    with np.errstate(over="ignore"):
+        assert_array_equal(halves, data.astype(np.float16))
+    assert_array_equal((brain_floats[16:24] - [1, 1, 1, -1] * 2) * 128, [0, 1, 0, -1, 2, 2, 1, -2])
+
+
+def test_one_size_may_follow_from_another():
+    n, m = hk.dim("n"), hk.dim("m")
+    both, first = hk.placeholder("both", [n + m]), hk.placeholder("first", [n])
+    data = normal(8)
+    [rest] = run(hk.compute("rest", [m], lambda i: both[n + i]), {both: data, first: data[:3]})
+    assert_array_equal(rest, data[3:])
+
+
+@pytest.mark.parametrize("target", TARGETS)
 def test_reductions_stand_anywhere_in_a_formula_and_sizes_act_as_numbers(target):
     rows, n = hk.dim("rows"), hk.dim("n")
     x, k = hk.placeholder("x", [rows, n]), hk.axis("k", n)

@@ -188,3 +188,10 @@ def test_an_input_that_decides_a_shape_must_be_on_the_host():
     assert_array_equal(context.run({"x": x, "shape": shape})["y"], data(1).reshape(2, 4))
     with pytest.raises(heddle.Error, match='"shape" decides a shape, so it must be on the host'):
         context.run({"x": x, "shape": context.to_device(shape)})
+
+
+def test_weights_for_inference_must_be_on_the_host():
+    model = parse("g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Mul(x, w) }")
+    weight = heddle.compile(model, TARGET).context(device="emulator").to_device(np.float32([3, 4]))
+    with pytest.raises(heddle.Error, match='weight "w" must be on the host, not emulator'):
+        heddle.for_inference(model, {"w": weight})

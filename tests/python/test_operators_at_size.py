@@ -146,10 +146,10 @@ def test_draws_have_their_distributions():
     assert_same([dropped], [x * mask * np.float32(1.25)])
 
 
-def test_two_nodes_draw_differently():
+def test_two_nodes_draw_differently_even_under_one_name():
     model = Case("RandomUniform", shape=[9]).model()
     other = model.graph.node.add()
     other.CopyFrom(model.graph.node[0])
-    other.name = other.output[0] = "other"
+    other.output[0] = "other"
     outputs = heddle.compile(model, outputs=["y0", "other"]).run({})
     assert not np.any(outputs["y0"] == outputs["other"])

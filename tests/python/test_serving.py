@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import heddle
 from sample_models import parse
@@ -55,6 +55,32 @@ def test_eight_threads_each_get_their_own_answer(path, shares_a_context):
         for served in pool.map(serve, range(8)):
             for inputs, y in served:
                 assert_allclose(y, answer(inputs), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shares_a_context", [False, True])
+def test_a_child_that_is_forked_in_the_middle_of_a_run_can_run_too(path, shares_a_context):
+    module, inputs = heddle.load(path), request(0, 256)
+    run = module.context(threads=2).run if shares_a_context else lambda inputs: module.run(inputs, threads=2)
+    expected, is_done = run(inputs)["y"], threading.Event()
+
+    def serve():
+        while not is_done.is_set():
+            run(inputs)
+
+    def check():
+        assert_array_equal(run(inputs)["y"], expected)
+
+    with ThreadPoolExecutor(1) as pool:
+        serving = pool.submit(serve)
+        try:
+            for _ in range(30):
+                child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+                child.start()
+                child.join(timeout=60)
+                assert child.exitcode == 0
+        finally:
+            is_done.set()
+        serving.result()
 
 
 @pytest.mark.parametrize("call", ["module", "context", "compile"])

@@ -82,6 +82,8 @@ def test_a_record_serves_every_model_with_that_kernel():
     assert schedules(heddle.compile(rows(count=47), tuning_db="t.db")) == {"default"}
     with pytest.raises(heddle.Error, match=r'"t\.db" has no usable record of'):
         heddle.compile(rows(count=47), tuning_db="t.db", require_tuned=True)
+    with pytest.raises(heddle.Error, match="require_tuned needs optimize"):
+        heddle.compile(renamed, tuning_db="t.db", require_tuned=True, optimize=False)
 
 
 def test_the_command_prints_plain_lines_and_a_table():

@@ -187,5 +187,19 @@ TEST_F(SavedModule, IsWrittenThroughALinkButNeverOverAFolder) {
   EXPECT_THAT([&] { original.save(folder / "absent" / "m"); }, FailsWith("No such file or directory"));
 }
 
+TEST_F(SavedModule, MakesTheFileThatALinkWaitsFor) {
+  fs::create_symlink("awaited", folder / "link");
+  original.save(folder / "link");
+  EXPECT_TRUE(fs::is_symlink(folder / "link"));
+  EXPECT_EQ(answer_of(load(folder / "awaited")), answer_of(original));
+}
+
+TEST_F(SavedModule, KeepsThePermissionsOfTheFileThatItReplaces) {
+  const fs::perms private_to_owner = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(path, private_to_owner);
+  original.save(path);
+  EXPECT_EQ(fs::status(path).permissions(), private_to_owner);
+}
+
 }  // namespace
 }  // namespace heddle::runtime

@@ -6,7 +6,7 @@
 #include <span>
 #include <thread>
 
-#include "runtime/cpu_count.h"
+#include "support/cpu_count.h"
 #include "support/testing.h"
 
 namespace heddle::runtime {

@@ -61,7 +61,7 @@ class Expr:
 
     def __floordiv__(self, other: Value) -> Expr:
         a, b = agree("//", [self, other])
-        return apply("floor", a / b) if is_float(a) else apply("floor_div", a, b)
+        return apply("floor_div", a, b)
 
     def __pow__(self, other: Value) -> Expr:
         a, b = agree("**", [self, other])

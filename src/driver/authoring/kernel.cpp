@@ -58,11 +58,17 @@ tir::Differentiation differentiation_of(const Kernel& kernel, const Wrt& wrt) {
   return what;
 }
 
-/// Adds the sizes that the inputs' shapes give: an extent such as `n` or `2 * n + 1` gives `n`.
+/// Adds the sizes that the inputs' shapes give: an extent such as `n` or `2 * n + 1` gives `n`, and then
+/// `n + m` gives `m`.
 void infer_sizes(const tir::Func& func, const Arrays& inputs, Sizes& sizes) {
+  const size_t known_before = sizes.size();
+  tir::Substitution known;
+  for (const tir::Var& dim : func.dims) {
+    if (sizes.contains(dim->name)) known[dim] = sizes.at(dim->name);
+  }
   for (const tir::Buffer& input : func.inputs) {
     for (int axis = 0; axis < input.rank(); ++axis) {
-      const tir::Expr extent = tir::simplify(input.shape()[axis]);
+      const tir::Expr extent = tir::simplify(substitute(input.shape()[axis], known));
       for (const tir::Var& dim : func.dims) {
         const auto at = [&](int64_t size) { return substitute(extent, {{dim, size}}).as_int(); };
         const int64_t step = tir::stride_of(extent, dim).value_or(0);
@@ -71,6 +77,7 @@ void infer_sizes(const tir::Func& func, const Arrays& inputs, Sizes& sizes) {
       }
     }
   }
+  if (sizes.size() > known_before) infer_sizes(func, inputs, sizes);
 }
 
 enum class Form : uint8_t { definition, scheduled, procedure };

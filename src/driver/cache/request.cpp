@@ -171,11 +171,11 @@ class RequestHasher {
 
   void add_one(const Target& target) {
     const auto& [name, triple, cpu, features, vector_bytes, vector_registers, multiply_adds_in_flight,
-                 cache_line_bytes, l1_bytes, l2_bytes, backend, warp_size, max_threads, shared_bytes,
-                 max_shared_bytes, multiprocessors, matrix_instructions, has_async_copies] = target;
-    add(name, triple, cpu, features, vector_bytes, vector_registers, multiply_adds_in_flight,
-        cache_line_bytes, l1_bytes, l2_bytes, backend, warp_size, max_threads, shared_bytes, max_shared_bytes,
-        multiprocessors, matrix_instructions, has_async_copies);
+                 l1_bytes, l2_bytes, backend, warp_size, max_threads, shared_bytes, max_shared_bytes,
+                 multiprocessors, matrix_instructions, has_async_copies] = target;
+    add(name, triple, cpu, features, vector_bytes, vector_registers, multiply_adds_in_flight, l1_bytes,
+        l2_bytes, backend, warp_size, max_threads, shared_bytes, max_shared_bytes, multiprocessors,
+        matrix_instructions, has_async_copies);
   }
 
   const Target& target_;

@@ -18,14 +18,15 @@ int64_t hash_of(std::string_view text) {
   return static_cast<int64_t>(hash);
 }
 
-/// A node with a seed draws as ONNX's reference evaluator does. Any other draws by its name.
+/// A node with a seed draws as ONNX's reference evaluator does. Any other draws by the name of its
+/// result, which unlike its own is unique.
 template <class Seed = double>
 Tensor draws(Call& call, const Shape& shape) {
   if (!call.translator().iterations().empty())
     fail("random draws inside a loop are not supported: every trip would repeat them");
   const Shape checked = topi::full(shape, 0).shape();
   const std::optional<Seed> seed = call.find<Seed>("seed");
-  if (!seed) return call.emit("draws", topi::hashed_draws(checked, hash_of(call.origin().name)));
+  if (!seed) return call.emit("draws", topi::hashed_draws(checked, hash_of(call.node().outputs.at(0))));
   const auto word = static_cast<uint32_t>(cast(DType::i64, Expr(*seed)).int_value());
   return call.emit("draws", topi::twister_draws(call, checked, word));
 }

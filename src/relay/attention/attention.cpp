@@ -10,6 +10,7 @@
 
 #include "relay/attention/masks.h"
 #include "relay/attention/softmax.h"
+#include "relay/own_schedule.h"
 #include "relay/passes.h"
 #include "relay/uses.h"
 #include "support/containers.h"
@@ -187,10 +188,8 @@ class Fuser {
         members.insert(node);
         uses_outside += uses_[graph_.nodes[node].outputs[0]];
       }
-      const auto checks_indices = [&](size_t node) {
-        return std::ranges::any_of(graph_.nodes[node].origins, &Origin::checks_indices);
-      };
-      if (uses_outside == 0 && members.size() > 1 && std::ranges::none_of(members, checks_indices))
+      const auto may_fail = [&](size_t node) { return checks_indices(graph_.nodes[node]); };
+      if (uses_outside == 0 && members.size() > 1 && std::ranges::none_of(members, may_fail))
         chains.push_back(std::move(members));
     }
     return chains;

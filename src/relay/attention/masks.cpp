@@ -146,9 +146,7 @@ Expr Masks::spelled_out(const Expr& score, const Analyzer& known) {
   const Expr formula = formulas_.open_all(score, known, [&](ValueId value) {
     const Node& node = graph_.nodes[formulas_.producer_of(value).value()];
     // A bad index fails the run, so no element of such a node may go uncomputed.
-    return ++opened <= most_opened_elements && std::ranges::none_of(node.origins, &Origin::checks_indices) &&
-           std::ranges::none_of(blocks_in(node.definition->body),
-                                [](const Block* block) { return block->combiner.has_value(); });
+    return ++opened <= most_opened_elements && !checks_indices(node) && !has_reduction(*node.definition);
   });
   return known.simplify(rewrite(formula, [&](const Expr& part) {
     const auto value = formulas_.value_in(part);

@@ -22,8 +22,7 @@ constexpr int64_t passes_if_stored_specially = 3;
 /// Whether it is elementwise, and uses no function that calls a library.
 bool is_cheap(const Node& node) {
   if (!is_computed(node) || node.outputs.size() != 1) return false;
-  bool cheap = std::ranges::none_of(blocks_in(node.definition->body),
-                                    [](const tir::Block* block) { return block->combiner.has_value(); });
+  bool cheap = !has_reduction(*node.definition);
   for_each_expr(node.definition->body, [&](const tir::Expr& expr) {
     visit(expr, [&](const tir::Expr& part) {
       cheap &=

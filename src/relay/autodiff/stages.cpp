@@ -35,18 +35,12 @@ void add_stages(const Tensor& tensor, std::unordered_set<Tensor>& seen, Tensors&
 
 }  // namespace
 
-Tensor Stages::tensor(ValueId value) {
-  const auto [entry, is_new] = placeholders_.try_emplace(value);
-  if (is_new) values_[entry->second = placeholder_for(graph_.values[value])] = value;
-  return entry->second;
-}
-
 Tensors Stages::tensors(const std::vector<ValueId>& values) {
   return map_to_vector(values, [&](ValueId value) { return tensor(value); });
 }
 
 ValueId Stages::store(const Tensor& tensor) {
-  if (!tensor->definition) return values_.at(tensor);
+  if (!tensor->definition) return placeholders_.value_of(tensor).value();
   if (const auto sizes = constant_sizes(tensor.shape()); sizes && topi::is_empty(tensor.shape()))
     return add_constant(graph_, tensor.name(), Array(tensor.dtype(), *sizes));
   if (!results_[tensor->definition].exist) append(tensor);

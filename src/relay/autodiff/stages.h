@@ -19,7 +19,7 @@ class Stages {
   void attribute_to(std::vector<Origin> origins) { origins_ = std::move(origins); }
 
   /// The one placeholder of a value.
-  tir::Tensor tensor(ValueId value);
+  tir::Tensor tensor(ValueId value) { return placeholders_.of(value); }
   Tensors tensors(const std::vector<ValueId>& values);
   /// The value that holds a placeholder, or a definition over placeholders. Appends the nodes that are
   /// missing.
@@ -47,8 +47,7 @@ class Stages {
 
   Graph& graph_;
   std::vector<Origin> origins_;
-  std::unordered_map<ValueId, tir::Tensor> placeholders_;
-  std::unordered_map<tir::Tensor, ValueId> values_;  ///< Of placeholders.
+  Placeholders placeholders_{graph_};
   std::unordered_map<Definition, Results> results_;
 };
 

@@ -1,5 +1,6 @@
 #include "relay/precision/dataflow.h"
 
+#include "relay/own_schedule.h"
 #include "support/containers.h"
 #include "tir/rewrite.h"
 
@@ -37,7 +38,7 @@ TensorIds add_graph(Dataflow& flow, Graph& graph, std::span<const TensorId> argu
     const TensorIds inputs = map_to_vector(node.inputs, tensor_of);
     const TensorIds outputs = map_to_vector(node.outputs, tensor_of);
     // A user's own schedule was written for the types that the definition has.
-    if (is_computed(node) && !node.own_schedule) {
+    if (is_open(node)) {
       add_computed(flow, graph, node, inputs, outputs);
     } else if (node.regions.empty()) {
       flow.stages.push_back({inputs, outputs});

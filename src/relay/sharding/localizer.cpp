@@ -9,16 +9,6 @@ namespace heddle::relay::sharding {
 
 using namespace tir;
 
-namespace {
-
-bool checks_an_index(const Expr& value) {
-  bool found = false;
-  visit(value, [&](const Expr& part) { found |= part->op == Op::checked_index; });
-  return found;
-}
-
-}  // namespace
-
 /// A block's values in terms of a device's own iterators.
 class Localizer::Formula {
  public:

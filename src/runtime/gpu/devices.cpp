@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "heddle/runtime.h"
-#include "runtime/cpu_count.h"
 #include "runtime/gpu/vendor.h"
 #include "runtime/ranks/mpi.h"
+#include "support/cpu_count.h"
 #include "support/error.h"
 
 namespace heddle::runtime {
@@ -149,8 +149,7 @@ std::shared_ptr<gpu::Driver> open_device(const std::string& device) {
 }  // namespace heddle::runtime
 
 std::vector<heddle::DeviceInfo> heddle::devices() {
-  std::vector<DeviceInfo> found{
-      {"cpu", true, "cpu", fmt::format("CPUs available: {}", runtime::available_cpus())}};
+  std::vector<DeviceInfo> found{{"cpu", true, "cpu", fmt::format("CPUs available: {}", available_cpus())}};
   for (const runtime::Family& family : runtime::families) runtime::list_cards(family, found);
   const bool has_emulator = runtime::open_emulator != nullptr;
   found.push_back({.name = "emulator",

@@ -97,11 +97,18 @@ class World final : public Transport {
   void exchange(std::span<const Send> sends, std::span<const Receive> receives) override {
     requests_.assign(1, notice_request_);
     for (const Receive& receive : receives) post(mpi_.irecv, receive.bytes, receive.from);
+    std::vector<bool> is_receiving(requests_.size(), true);
     for (const Send& send : sends) post(mpi_.isend, send.bytes, send.to);
+    is_receiving.resize(requests_.size());
     for (size_t left = requests_.size() - 1; left > 0; --left) {
       int done = 0;
       mpi_.waitany(static_cast<int>(requests_.size()), requests_.data(), &done, nullptr);
+      is_receiving[done] = false;
       if (done != 0) continue;
+      // The application may go on using MPI, which must not deliver into memory that has been freed.
+      for (size_t i = 0; i < requests_.size(); ++i) {
+        if (is_receiving[i]) mpi_.cancel(&requests_[i]);
+      }
       ending_ = notice_.objection.data();
       is_broken_ = true;
       throw Error(ending_);

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "heddle/trials.h"
-#include "runtime/cpu_count.h"
 #include "runtime/gpu/devices.h"
 #include "runtime/trials/bench.h"
 #include "runtime/trials/statistics.h"
 #include "support/containers.h"
+#include "support/cpu_count.h"
 #include "support/error.h"
 #include "support/progress.h"
 

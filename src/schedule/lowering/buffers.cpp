@@ -1,6 +1,6 @@
-#include <set>
 #include <utility>
 
+#include "schedule/lowering/gpu_ownership.h"
 #include "schedule/lowering/passes.h"
 #include "schedule/lowering/procedures.h"
 #include "schedule/warps.h"
@@ -15,14 +15,6 @@ namespace heddle::schedule {
 using namespace tir;
 
 namespace {
-
-struct Use {
-  Indices indices;
-  std::vector<For*> loops;
-  bool writes = false;
-  bool overwrites = false;     ///< Every iteration sets it here, without reading it.
-  Expr guard = boolean(true);  ///< It happens only where this holds.
-};
 
 void collect_uses(Body& body, const Buffer& buffer, std::vector<For*>& loops, std::vector<Use>& uses) {
   for (Stmt& stmt : body) {
@@ -50,35 +42,9 @@ void collect_uses(Body& body, const Buffer& buffer, std::vector<For*>& loops, st
   }
 }
 
-std::vector<Axis> to_axes(std::span<For* const> loops) {
-  return map_to_vector(loops, [](const For* loop) { return Axis{loop->var, loop->extent}; });
-}
-
 std::optional<Axis> find_axis(std::span<For* const> loops, LoopKind kind) {
   const auto loop = std::ranges::find(loops, kind, &For::kind);
   return loop == loops.end() ? std::nullopt : std::optional(Axis{(*loop)->var, (*loop)->extent});
-}
-
-/// Whether the indices on which all the accesses agree tell every thread from every other.
-bool each_thread_keeps_to_itself(const std::vector<Access>& accesses, const Axis& thread) {
-  Indices owner;
-  for (size_t axis = 0; axis < accesses[0].indices.size(); ++axis) {
-    const Expr& index = accesses[0].indices[axis];
-    const auto agrees = [&](const Access& access) {
-      const auto varies = [&](const Axis& loop) { return loop.var != thread.var && uses(index, loop.var); };
-      return access.indices[axis] == index && std::ranges::none_of(access.loops, varies);
-    };
-    if (!is_index(index) || !std::ranges::all_of(accesses, agrees)) continue;
-    Linear own(index);
-    std::erase_if(own.terms, [&](const Linear::Term& term) { return !uses(term.atom, thread.var); });
-    owner.push_back(own.to_expr());
-  }
-  std::set<std::vector<int64_t>> places;
-  for (int64_t i = 0; i < thread.extent.int_value(); ++i) {
-    const auto place = constant_sizes(substitute(owner, {{thread.var, i}}));
-    if (!place || !places.insert(*place).second) return false;
-  }
-  return true;
 }
 
 std::vector<Use> uses_of(Func& func, const Buffer& buffer) {
@@ -100,59 +66,6 @@ std::vector<Access> accesses_inside(const std::vector<For*>& outer, const std::v
   return map_to_vector(uses, [&](const Use& use) {
     return Access{use.indices, to_axes(std::span(use.loops).subspan(outer.size()))};
   });
-}
-
-/// A digit of the thread's index that every access has as `index // run % lanes` on one axis.
-struct Owner {
-  size_t axis;
-  int64_t run;
-  int64_t lanes;
-};
-
-std::optional<Owner> as_owner(const For& digit, const Region& region, const std::vector<Use>& uses) {
-  std::optional<Owner> owner;
-  for (const Use& use : uses) {
-    const auto same = std::ranges::find_if(use.loops, [&](const For* loop) {
-      return is_digit_loop(*loop) && loop->digit_stride == digit.digit_stride && loop->extent == digit.extent;
-    });
-    if (same == use.loops.end()) return std::nullopt;
-    const Var& var = (*same)->var;
-    for (size_t axis = 0; !owner && axis < region.size(); ++axis) {
-      const auto run = is_index(use.indices[axis]) ? stride_of(use.indices[axis], var) : std::nullopt;
-      if (run > 0) owner = Owner{axis, *run, digit.extent.int_value()};
-    }
-    if (!owner) return std::nullopt;
-    const Expr index = use.indices[owner->axis] - region[owner->axis].min;
-    if (!Analyzer(to_axes(use.loops))
-             .can_prove(eq(floor_mod(floor_div(index, owner->run), owner->lanes), var)))
-      return std::nullopt;
-  }
-  return owner;
-}
-
-/// The digits that share out the writes, longest runs first, if each thread then reads only what it wrote.
-/// Loops before `depth` are outside the buffer's life.
-std::optional<std::vector<Owner>> owners_of(const Region& region, const std::vector<Use>& uses,
-                                            size_t depth) {
-  std::set<std::pair<int64_t, int64_t>> seen;
-  std::vector<Owner> owners;
-  for (const Use& use : uses) {
-    for (const For* loop : std::span(use.loops).subspan(depth)) {
-      if (!use.writes || !is_digit_loop(*loop) ||
-          !seen.emplace(loop->digit_stride, digit_period(*loop)).second)
-        continue;
-      const auto owner = as_owner(*loop, region, uses);
-      if (!owner) return std::nullopt;
-      for (const Owner& other : owners) {
-        const bool are_apart = other.axis != owner->axis || other.run % (owner->run * owner->lanes) == 0 ||
-                               owner->run % (other.run * other.lanes) == 0;
-        if (!are_apart) return std::nullopt;
-      }
-      owners.push_back(*owner);
-    }
-  }
-  std::ranges::stable_sort(owners, std::greater(), &Owner::run);
-  return owners;
 }
 
 /// Allocates just `region` of the buffer around `scope`, once for each iteration of `groups`. Where digits
@@ -183,32 +96,6 @@ void pad_rows_to_vectors(Region& region, const std::vector<Use>& uses) {
     lanes = std::max(lanes, vector->extent.int_value());
   }
   region.back().extent = simplify(ceil_div(region.back().extent, lanes) * lanes);
-}
-
-/// A thread loop that was grown to the size of the block touches no more than it did before.
-void drop_idle_threads(Access& access, const Expr& guard, const Var& thread) {
-  const auto loop = std::ranges::find(access.loops, thread, &Axis::var);
-  Analyzer known(std::span(&*loop, 1));
-  known.assume(guard);
-  loop->extent = known.bounds(thread).max + 1;
-}
-
-/// Likewise where threads share out some work in turns, and a guard stops the last turn short.
-void drop_idle_turns(Access& access, const Expr& guard) {
-  const Analyzer known(access.loops);
-  for (const Expr& condition : conjuncts(guard)) {
-    if (condition->op != Op::lt || !is_index(condition->operands[0]) || condition->operands[1].as_int() < 1)
-      continue;
-    const Expr& position = condition->operands[0];
-    if (position->op != Op::add || known.bounds(position).min < 0) continue;
-    const Linear sum(position);
-    const auto is_inner = [&](const Linear::Term& term) {
-      return contains(vars_of(access.loops), term.atom);
-    };
-    if (!std::ranges::all_of(sum.terms, is_inner)) continue;
-    access.loops.push_back({make_var("position"), condition->operands[1]});
-    access.indices = substitute(access.indices, {{position, access.loops.back().var}});
-  }
 }
 
 void place_temporary(Func& func, const Buffer& buffer, const std::vector<Use>& uses) {
@@ -276,14 +163,6 @@ bool privatize(Func& func, const Buffer& buffer) {
   return true;
 }
 
-void flatten(Buffer& buffer, Body& scope) {
-  const Buffer flat(buffer.name(), buffer.dtype(), {simplify(element_count(buffer.shape()))});
-  rewrite_accesses(scope, buffer, [&](const Indices& indices) {
-    return flat(indices.size() == 1 ? indices[0] : flatten_indices(indices, buffer.shape()));
-  });
-  buffer = flat;
-}
-
 }  // namespace
 
 void place_temporaries(Func& func) {
@@ -295,14 +174,6 @@ void place_temporaries(Func& func) {
 
 void privatize_temporaries(Func& func) {
   std::erase_if(func.temporaries, [&](const Buffer& buffer) { return privatize(func, buffer); });
-}
-
-void flatten_buffers(Func& func) {
-  for (Buffer& input : func.inputs) flatten(input, func.body);
-  for (Buffer& output : func.outputs) flatten(output, func.body);
-  walk(func.body, [](Stmt& stmt) {
-    if (auto* allocate = stmt.as<Allocate>()) flatten(allocate->buffer, allocate->body);
-  });
 }
 
 }  // namespace heddle::schedule

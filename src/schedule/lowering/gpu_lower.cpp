@@ -1,4 +1,3 @@
-#include <bit>
 
 #include "schedule/lower.h"
 #include "schedule/lowering/gpu_passes.h"
@@ -99,9 +98,7 @@ Geometry arrange_threads(Body& body, const Target& target, const Refusal& refuse
       return feeds(loop.var, *block, IterKind::reduction);
     });
   });
-  if (shuffles)
-    width = width < target.warp_size ? static_cast<int64_t>(std::bit_ceil<uint64_t>(width))
-                                     : round_up(width, target.warp_size);
+  if (shuffles) width = width < target.warp_size ? ceil_power(width) : round_up(width, target.warp_size);
   const int64_t groups_in_warp = shuffles && width < target.warp_size ? target.warp_size / width : 1;
   if (group == nullptr) width *= groups_in_warp;
   geometry.x.extent = width;

@@ -1,8 +1,8 @@
-#include <bit>
 
 #include "schedule/lowering/gpu_passes.h"
 #include "schedule/warps.h"
 #include "support/containers.h"
+#include "support/math.h"
 #include "tir/rewrite.h"
 
 namespace heddle::schedule {
@@ -93,7 +93,7 @@ class Allreduce {
 
   /// Each warp publishes its result, then every warp merges them all.
   Body across_warps(For within_warps, int64_t warps) {
-    const auto slots = static_cast<int64_t>(std::bit_ceil<uint64_t>(warps));
+    const auto slots = ceil_power(warps);
     const Expr slot = floor_mod(thread_.var, slots);
     Tuple published;
     Tuple fetched;
@@ -156,8 +156,7 @@ void lower_reduction(Func& launch, const Site& site, const Axis& thread, const T
   }
   Allreduce allreduce(launch, std::move(block), thread, target.warp_size);
   stmt = allreduce.accumulate();
-  Body& around = threads == site.loops.begin() ? launch.body : (*(threads - 1))->body;
-  *std::ranges::find(around, *threads, [](Stmt& one) { return one.as<For>(); }) =
+  site.enclosing(launch, threads - site.loops.begin()).stmt() =
       is_over_digits ? allreduce.surround_digits(loops, reduced, is_atomic)
                      : allreduce.surround(**threads, reduced, is_atomic);
 }

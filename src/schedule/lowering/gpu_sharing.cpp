@@ -4,7 +4,6 @@
 #include "schedule/lowering/passes.h"
 #include "schedule/lowering/procedures.h"
 #include "support/containers.h"
-
 #include "support/math.h"
 #include "tir/extents.h"
 #include "tir/procedure.h"
@@ -40,19 +39,8 @@ struct Touched {
 /// Leaves out the statements inside it.
 Touched touched_directly_by(const Stmt& stmt) {
   Touched touched;
-  std::vector<Expr> values;
-  if (const auto* loop = stmt.as<For>()) values = {loop->extent};
-  if (const auto* branch = stmt.as<If>()) values = {branch->condition};
-  if (const auto* atomic = stmt.as<Atomic>()) values = {atomic->value};
-  if (const auto* call = stmt.as<WarpCall>()) values = call->operands;
-  if (const auto* store = stmt.as<Store>()) values = map_to_vector(store->assignments, &Assignment::value);
-  for (const Expr& target : targets_of(stmt)) {
-    push_unique(touched.writes, target->buffer);
-    values = concatenate(values, target->operands);
-  }
-  for (const Expr& value : values) {
-    for (const Expr& load : loads_in(value)) push_unique(touched.reads, load->buffer);
-  }
+  for (const Expr& target : targets_of(stmt)) push_unique(touched.writes, target->buffer);
+  for (const Expr& load : reads_of(stmt)) push_unique(touched.reads, load->buffer);
   return touched;
 }
 

@@ -142,9 +142,9 @@ struct Passes {
       sums.push_back(find_sum(site, weights.target()->buffer, refuse));
     if (sums.empty()) refuse("nothing sums {}", weights.block().name);
     depth = std::ranges::mismatch(peak.site.loops, weights.site.loops).in1 - peak.site.loops.begin();
-    body = depth == 0 ? &func.body : &peak.site.loops[depth - 1]->body;
-    const auto loop_in = [](Stmt& stmt) { return stmt.as<For>(); };
-    first = std::ranges::find(*body, peak.site.loops.at(depth), loop_in) - body->begin();
+    const Site outermost = peak.site.enclosing(func, depth);
+    body = outermost.body;
+    first = outermost.position;
 
     size_t position = first;
     for (const Pass& pass : all()) {
@@ -152,7 +152,7 @@ struct Passes {
       refuse.unless_transparent(pass.block());
       refuse.unless_only_writer(func, pass.block());
       if (pass.site.loops.size() <= depth || position == body->size() ||
-          loop_in((*body)[position]) != pass.site.loops[depth])
+          (*body)[position].as<For>() != pass.site.loops[depth])
         refuse("block {} does not directly follow the others, in the same loop", block);
       ++position;
       for (const For* loop : std::span(pass.site.loops).subspan(depth)) {

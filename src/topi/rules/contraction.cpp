@@ -7,7 +7,6 @@
 //       for k: tile += data[rows, k] * panel[k, columns]
 //       follower(tile)
 
-#include <bit>
 #include <numeric>
 
 #include "support/containers.h"
@@ -37,7 +36,7 @@ class ContractionRule {
         block_(s_.block(anchor)),
         match_(*match_contraction(block_)),
         summed_(by_falling_stride(vars_of(axes_of(block_, IterKind::reduction)), match_.data)),
-        lanes_(std::min<int64_t>(context.lanes(block_), std::bit_ceil<uint64_t>(count({match_.column})))),
+        lanes_(std::min<int64_t>(context.lanes(block_), ceil_power(count({match_.column})))),
         tile_(choose_register_tile(context, count(match_.rows),
                                    heddle::ceil_div(count({match_.column}), lanes_), max_tile_rows)),
         is_prepacked_(pack_constant_weights()) {

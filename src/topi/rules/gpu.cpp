@@ -89,6 +89,13 @@ int64_t choose_threads_per_block(Schedule& s) {
 
 int64_t planned_size(const Expr& extent) { return std::clamp<int64_t>(typical_value(extent), 1, INT32_MAX); }
 
+Loop share_out(Schedule& s, const std::vector<Loop>& loops, int64_t threads) {
+  const auto [turns, thread] = s.split(s.fuse(loops), threads);
+  s.reorder({thread, turns});
+  s.bind(thread, LoopKind::thread_x);
+  return turns;
+}
+
 void regroup(Schedule& s, const std::string& block, const std::vector<std::vector<Var>>& groups) {
   const std::vector<Axis> axes = axes_of(s.block(block));
   const Substitution extent_of = pair_up(vars_of(axes), extents_of(axes));

@@ -6,7 +6,6 @@
 // product to the next in registers. With plain threads they go through shared memory.
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "support/containers.h"
@@ -25,8 +24,6 @@ namespace {
 constexpr int64_t plain_threads = 128;
 /// Deeper queries would not leave the sums enough registers.
 constexpr int64_t deepest_queries_in_registers = 128;
-
-int64_t ceil_power(int64_t size) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(size)); }
 
 const MatrixInstruction* instruction_for(const Schedule& s, const AttentionStages& stages,
                                          const Target& target) {
@@ -213,10 +210,7 @@ class AttentionRule {
     const auto [bands, in_band] =
         s_.split(vectors, count % vectors_in_all_banks == 0 ? vectors_in_all_banks : count);
     s_.reorder({bands, loops[0]});
-    const auto [steps, thread] = s_.split(s_.fuse({bands, loops[0], in_band}), threads_);
-    s_.reorder({thread, steps});
-    s_.bind(thread, LoopKind::thread_x);
-    s_.unroll(steps);
+    s_.unroll(share_out(s_, {bands, loops[0], in_band}, threads_));
     s_.vectorize(lane);
     // A chunk is what the lanes that read together take from one row.
     swizzle(stage, length,

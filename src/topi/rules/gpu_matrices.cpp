@@ -12,7 +12,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <numeric>
 
 #include "support/containers.h"
@@ -58,7 +57,7 @@ int64_t planned_count(const Block& block, const std::vector<Var>& iterators) {
 }
 
 int64_t power_of_two_within(int64_t size, int64_t least, int64_t most) {
-  return std::clamp(static_cast<int64_t>(std::bit_ceil<uint64_t>(size)), least, std::max(least, most));
+  return std::clamp(ceil_power(size), least, std::max(least, most));
 }
 
 /// Lets the tuner take any power of two from `least` to `most`.
@@ -95,8 +94,7 @@ void split_long_sum(const RuleContext& context, const std::string& block) {
   if (most < 2 || upper_bound(s.extent(loops[3])) > most_parts * size(3)) return;
   const bool pays = size(3) > 4 * shortest_part && 2 * tiles <= context.target.multiprocessors;
   const int64_t usual = pays ? std::min(most, 2 * context.target.multiprocessors / tiles) : 1;
-  const int64_t parts =
-      choose_power_of_two(s, "sum_parts", static_cast<int64_t>(std::bit_floor<uint64_t>(usual)), 1, most);
+  const int64_t parts = choose_power_of_two(s, "sum_parts", floor_power(usual), 1, most);
   if (parts == 1) return;
 
   const int64_t length = round_up(heddle::ceil_div(size(3), parts), deepest_step);
@@ -246,7 +244,7 @@ class MatrixRule {
     const bool is_async = rows_.fill.is_async && columns_.fill.is_async;
     // A thread holds a register for each element that it loads singly.
     const int64_t window_bytes = is_async ? usual_window_bytes : std::min(usual_window_bytes, 64 * threads());
-    const int64_t fitting = static_cast<int64_t>(std::bit_floor<uint64_t>(window_bytes / bytes_per_depth));
+    const int64_t fitting = floor_power(window_bytes / bytes_per_depth);
     const int64_t least =
         std::max<int64_t>(instruction_->k, target.vector_lanes(instruction_->operand_type()));
     const int64_t most = power_of_two_within(sum_length(), least, longest_row_bytes / operand_bytes());
@@ -319,9 +317,7 @@ class MatrixRule {
 
     const std::vector<Loop> own = s_.loops(follower_);
     const auto [vectors, lane] = s_.split(own.back(), stored_lanes_);
-    const auto [turns, thread] = s_.split(s_.fuse({own[grid_loops + 1], vectors}), threads());
-    s_.reorder({thread, turns});
-    s_.bind(thread, LoopKind::thread_x);
+    const Loop turns = share_out(s_, {own[grid_loops + 1], vectors}, threads());
     s_.vectorize(lane);
     if (stored_lanes_ > 1 && !is_costly(s_.block(follower_).assignments[0].value)) s_.unroll(turns);
 

@@ -32,16 +32,6 @@ bool is_plain_copy(const Expr& value) {
   return is_plain_copy(value->operands[1]) && value->operands[2] == int_constant(value->dtype, 0);
 }
 
-/// Shares out `outer` by `inner` among the threads, which neighbour each other along `inner`, and returns
-/// their loop and that over each one's turns.
-std::array<Loop, 2> share_out(Schedule& s, const Loop& outer, const Loop& inner, int64_t threads) {
-  const auto [turns, thread] = s.split(s.fuse({outer, inner}), threads);
-  s.reorder({thread, turns});
-  s.bind(thread, LoopKind::thread_x);
-  s.unroll(turns);
-  return {thread, turns};
-}
-
 /// Keeps each run of the depth together. The columns of a patch go to separate, padded rows, so that threads
 /// store side by side, and the lanes that read neighbouring columns still reach different banks.
 IndexMap patch_layout(const MatrixInstruction& instruction, int rank, int64_t side) {
@@ -130,14 +120,14 @@ void fill_window(const RuleContext& context, const MatrixInstruction& instructio
   if (fill.way == Way::in_patches) {
     const auto [runs, in_run] = s.split(depth, run);
     s.reorder({runs, vectors, in_run});
-    share_out(s, runs, vectors, threads);
+    s.unroll(share_out(s, {runs, vectors}, threads));
     s.unroll(in_run);
   } else {
     const Loop& other = loads_along_side ? depth : side;
     const std::array order =
         fill.way == Way::gathered ? std::array{vectors, other} : std::array{other, vectors};
     s.reorder({order[0], order[1], lane});
-    share_out(s, order[0], order[1], threads);
+    s.unroll(share_out(s, {order[0], order[1]}, threads));
   }
   s.vectorize(lane);
 

@@ -5,8 +5,6 @@
 // loops are unrolled so that the part is loaded once and stays in registers. A row of symbolic length is read
 // again in each phase, from the cache.
 
-#include <bit>
-
 #include "support/containers.h"
 #include "support/math.h"
 #include "tir/analyzer.h"
@@ -42,9 +40,8 @@ bool reads_along_its_sum(const Block& block) {
 Group group_for(const RuleContext& context, const Expr& row, int64_t widest_lanes) {
   const int64_t lanes = Analyzer().can_prove(eq(floor_mod(row, widest_lanes), 0)) ? widest_lanes : 1;
   const int64_t length = planned_size(row);
-  const auto one_vector_each = static_cast<int64_t>(std::bit_ceil<uint64_t>(length / lanes));
-  const auto enough_registers =
-      static_cast<int64_t>(std::bit_ceil<uint64_t>(heddle::ceil_div(length, elements_in_registers)));
+  const auto one_vector_each = ceil_power(length / lanes);
+  const auto enough_registers = ceil_power(heddle::ceil_div(length, elements_in_registers));
   const int64_t most = std::min(one_vector_each, max_threads_per_row);
   const int64_t usual =
       std::min(std::max(std::min<int64_t>(one_vector_each, context.target.warp_size), enough_registers),

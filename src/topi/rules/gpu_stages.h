@@ -18,6 +18,9 @@ int64_t choose_threads_per_block(Schedule& s);
 int64_t planned_size(const tir::Expr& extent);
 /// Reindexes a block with one iterator for each group of its present ones.
 void regroup(Schedule& s, const std::string& block, const std::vector<std::vector<tir::Var>>& groups);
+/// Shares out nested loops among the threads, which neighbour each other along the last, and returns the loop
+/// over each one's turns.
+Loop share_out(Schedule& s, const std::vector<Loop>& loops, int64_t threads);
 /// The block's spatial iterators other than `taken`.
 std::vector<tir::Var> other_iterators(const tir::Block& block, const std::vector<tir::Var>& taken);
 /// The block's spatial iterator that is innermost among those longer than one.

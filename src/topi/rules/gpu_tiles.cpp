@@ -1,7 +1,5 @@
 // Kernels that pass tiles through shared memory: matmul, convolution and transpose.
 
-#include <bit>
-
 #include "support/containers.h"
 #include "support/math.h"
 #include "tir/rewrite.h"
@@ -33,10 +31,7 @@ void fill_tile(Schedule& s, const std::string& stage, const Loop& at, int64_t th
   const std::vector<Loop> order =
       runs_down ? std::vector{loops[2], loops[1]} : std::vector{loops[1], loops[2]};
   s.reorder(order);
-  const auto [steps, thread] = s.split(s.fuse(order), threads);
-  s.reorder({thread, steps});
-  s.bind(thread, LoopKind::thread_x);
-  s.unroll(steps);
+  s.unroll(share_out(s, order, threads));
   for (const Buffer& tile : written_buffers(block)) {
     s.transform_layout(tile.name(), make_index_map(3, [&](const Indices& i) {
                          return Indices{
@@ -46,9 +41,7 @@ void fill_tile(Schedule& s, const std::string& stage, const Loop& at, int64_t th
   }
 }
 
-int64_t power_of_two_for(int64_t size, int64_t limit) {
-  return std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(size)), limit);
-}
+int64_t power_of_two_for(int64_t size, int64_t limit) { return std::min(ceil_power(size), limit); }
 
 /// One side of a block's tile.
 struct Side {
@@ -146,10 +139,7 @@ bool schedule_gpu_transpose(const RuleContext& context, const std::string& block
   const std::vector<Loop> loops = s.loops(store);
   const auto [row_blocks, column_blocks, row, column] = s.tile(loops[1], loops[2], banks, banks);
   const int64_t threads = choose_threads_per_block(s);
-  const auto [steps, thread] = s.split(s.fuse({row, column}), threads);
-  s.reorder({thread, steps});
-  s.bind(thread, LoopKind::thread_x);
-  s.unroll(steps);
+  s.unroll(share_out(s, {row, column}, threads));
   fill_tile(s, block, column_blocks, threads, banks, 1);
   for (const Loop& loop : {loops[0], row_blocks, column_blocks}) s.bind(loop, LoopKind::blocks);
   return true;

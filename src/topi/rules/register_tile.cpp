@@ -1,10 +1,10 @@
 #include "topi/rules/register_tile.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 
 #include "support/containers.h"
+#include "support/math.h"
 
 namespace heddle::topi {
 namespace {
@@ -56,7 +56,7 @@ RegisterTile choose_register_tile(const RuleContext& context, int64_t rows, int6
 int64_t choose_sum_unrolling(Schedule& s, RegisterTile tile) {
   constexpr int64_t multiply_adds_per_iteration = 48;
   const int64_t steps = std::clamp<int64_t>(multiply_adds_per_iteration / (tile.rows * tile.vectors), 1, 4);
-  return s.choose("sum_unrolling", static_cast<int64_t>(std::bit_floor<uint64_t>(steps)), {1, 2, 4, 8});
+  return s.choose("sum_unrolling", floor_power(steps), {1, 2, 4, 8});
 }
 
 }  // namespace heddle::topi

@@ -1,8 +1,7 @@
 // Elementwise stages and reductions along rows: softmax, the norms, and anything that no other rule takes.
 
-#include <bit>
-
 #include "support/containers.h"
+#include "support/math.h"
 #include "tir/analyzer.h"
 #include "tir/rewrite.h"
 #include "topi/rules/stages.h"
@@ -56,8 +55,7 @@ void merge_lanes(Schedule& s, const std::string& block, int64_t width, int lanes
 
 void vectorize_sum(const RuleContext& context, const std::string& block, const Loop& along, int lanes) {
   Schedule& s = context.s;
-  const auto width =
-      std::min<int64_t>(vectors_per_sum * lanes, std::bit_floor<uint64_t>(typical_size(s.extent(along))));
+  const auto width = std::min<int64_t>(vectors_per_sum * lanes, floor_power(typical_size(s.extent(along))));
   const auto [steps, lane] = s.split(along, width);
   s.rfactor(lane);
   s.partition(steps);
@@ -110,8 +108,8 @@ std::vector<Loop> vectorize_stage(const RuleContext& context, const std::string&
     return spatial;
   }
 
-  const int64_t width = std::min<int64_t>(block.combiner ? vectors_per_sum * lanes : lanes,
-                                          std::bit_ceil<uint64_t>(length(*inner)));
+  const int64_t width =
+      std::min<int64_t>(block.combiner ? vectors_per_sum * lanes : lanes, ceil_power(length(*inner)));
   auto [vectors, lane] = s.split(inner->loop, width);
   const int64_t elements = typical_size(s.extent(vectors)) * width;
   const int64_t elements_per_task = elements < 4096 ? 2048 : s.choose("task_elements", 2048, {512, 8192});

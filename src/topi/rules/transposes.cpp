@@ -2,9 +2,9 @@
 // is filled by rows and emptied by columns. The tile stays in registers.
 
 #include <algorithm>
-#include <bit>
 
 #include "support/containers.h"
+#include "support/math.h"
 #include "tir/rewrite.h"
 #include "topi/rules/stages.h"
 
@@ -53,8 +53,8 @@ bool schedule_transposition(const RuleContext& context, const std::string& name)
   const auto crossing = crossing_of(context, block);
   if (!crossing || block.assignments[0].value->tree_size > max_formula_size) return false;
   const auto is_near = [&](const Expr& load) { return std::abs(first_step(load, crossing->written)) <= 2; };
-  const auto side = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min<int64_t>(
-      {context.lanes(block), length_of(block, crossing->read), length_of(block, crossing->written)})));
+  const auto side = floor_power(std::min<int64_t>(
+      {context.lanes(block), length_of(block, crossing->read), length_of(block, crossing->written)}));
   if (side < least_side || std::ranges::all_of(loads_in(block), is_near)) return false;
 
   const std::vector<Var> iterators = vars_of(axes_of(block));

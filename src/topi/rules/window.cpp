@@ -1,8 +1,7 @@
 // Reductions that are vectorized along their result: depthwise convolution, pooling, column sums.
 
-#include <bit>
-
 #include "support/containers.h"
+#include "support/math.h"
 #include "tir/rewrite.h"
 #include "topi/rules/stages.h"
 
@@ -43,10 +42,10 @@ void schedule_window(const RuleContext& context, const std::string& anchor, cons
       outer.empty() || !slides_window(block)
           ? 1
           : even_part(typical_size(s.extent(outer.back())), std::max<int64_t>(accumulators, 1));
-  const int64_t most_vectors = std::bit_floor<uint64_t>(std::clamp<int64_t>(accumulators / neighbours, 1, 4));
+  const int64_t most_vectors = floor_power(std::clamp<int64_t>(accumulators / neighbours, 1, 4));
   const int64_t vectors = s.choose("vectors", most_vectors, {1, std::min<int64_t>(most_vectors, 2)});
-  const int64_t width = std::min<int64_t>(vectors * context.lanes(block),
-                                          std::bit_ceil<uint64_t>(typical_size(s.extent(along))));
+  const int64_t width =
+      std::min<int64_t>(vectors * context.lanes(block), ceil_power(typical_size(s.extent(along))));
 
   std::vector<Loop> tile;
   if (neighbours > 1) {

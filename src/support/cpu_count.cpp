@@ -1,4 +1,4 @@
-#include "runtime/cpu_count.h"
+#include "support/cpu_count.h"
 
 #include <sched.h>
 
@@ -9,7 +9,7 @@
 
 #include "support/math.h"
 
-namespace heddle::runtime {
+namespace heddle {
 namespace {
 
 namespace fs = std::filesystem;
@@ -58,4 +58,4 @@ int available_cpus() {
   return std::min(cpus, limit.value_or(cpus));
 }
 
-}  // namespace heddle::runtime
+}  // namespace heddle

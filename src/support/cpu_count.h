@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-namespace heddle::runtime {
+namespace heddle {
 
 /// How many threads can run at once: the CPUs in the affinity mask, capped by a container's quota.
 int available_cpus();
@@ -12,4 +12,4 @@ int available_cpus();
 /// `root` holds "proc" and "sys".
 std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root);
 
-}  // namespace heddle::runtime
+}  // namespace heddle
