@@ -136,8 +136,9 @@ std::string resolve_device(const std::string& requested, const std::string& targ
     if (is_sharded && !wanted && require_cards(*family->open()).size() > 1) wanted = mpi::launch().local_rank;
     return fmt::format("{}:{}", family->name, choose_card(*family, wanted, target));
   } catch (const MissingDeviceError& error) {
-    fail_missing(R"(there is no device{} for {}: {}. To run without a card, use the device "emulator")",
-                 wanted ? fmt::format(" \"{}\"", requested) : "", target, error.what());
+    fail_missing(R"(there is no device{} for {}: {}. To run without a card, use the device "emulator"{})",
+                 wanted ? fmt::format(" \"{}\"", requested) : "", target, error.what(),
+                 open_emulator == nullptr ? " of `heddle` or the Python package" : "");
   }
 }
 

@@ -228,7 +228,7 @@ void require_ranks(int64_t ranks, const std::string& mesh) {
   if (launch().ranks == ranks) return;
   fail(
       "the module is sharded for {0} {3} (mesh {1}), but there {2}; start it with `mpirun -np {0}`, or "
-      "use the device \"emulator\" to run every rank in one process",
+      "use the device \"emulator\" of `heddle` or the Python package to run every rank in one process",
       ranks, mesh, launch().ranks == 1 ? "is 1" : fmt::format("are {}", launch().ranks),
       ranks == 1 ? "process" : "processes");
 }
