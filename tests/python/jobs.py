@@ -14,6 +14,7 @@ def mpirun(ranks, *command, timeout=120):
     """A job that hangs fails the test by its time limit."""
     launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", str(ranks)]
     environment = os.environ | {"PYTHONPATH": str(Path(heddle.__file__).parents[1])}
+    environment["LSAN_OPTIONS"] = "detect_leaks=0"  # Open MPI never frees some of what it starts with.
     return subprocess.run(
         [*launcher, *command], capture_output=True, text=True, timeout=timeout, check=False, env=environment
     )

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import multiprocessing
+import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -107,6 +108,18 @@ def test_other_python_threads_go_on_meanwhile(path, call):
     finally:
         sys.setswitchinterval(usual)
         other.join()
+
+
+def test_compiling_leaves_the_signal_handlers_as_they_were():
+    script = f"""
+import os, signal, onnx, heddle
+signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+model = onnx.load_from_string({parse(LAYER).SerializeToString()})
+heddle.compile(model, ["cpu", "rocm:gfx942"], dims=dict(rows=1))
+os.kill(os.getpid(), signal.SIGUSR1)
+os.kill(os.getpid(), signal.SIGXFSZ)  # Python ignores it.
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "handled\n"
 
 
 class MallocInfo(ctypes.Structure):
