@@ -9,7 +9,7 @@
 namespace heddle::importer {
 
 void require_within_limits(std::string_view what, const tir::Buffer& tensor) {
-  if (tensor.rank() > most_axes) fail("{} has {} axes, and the limit is {}", what, tensor.rank(), most_axes);
+  require_few_axes(what, tensor.shape().size());
   double elements = 1;
   for (const tir::Expr& extent : tensor.shape()) {
     require_modest_formula(what, extent);
@@ -19,6 +19,10 @@ void require_within_limits(std::string_view what, const tir::Buffer& tensor) {
   }
   if (elements > topi::most_elements)
     fail("{} is {}, and the limit is 2^48 elements", what, tir::type_text(tensor.dtype(), tensor.shape()));
+}
+
+void require_few_axes(std::string_view what, size_t axes) {
+  if (axes > most_axes) fail("{} has {} axes, and the limit is {}", what, axes, most_axes);
 }
 
 void require_modest_formula(std::string_view what, const tir::Expr& formula) {

@@ -26,6 +26,7 @@ inline constexpr int64_t most_formula_terms = 1'000;
 
 /// `what` names the tensor in errors.
 void require_within_limits(std::string_view what, const tir::Buffer& tensor);
+void require_few_axes(std::string_view what, size_t axes);
 void require_modest_formula(std::string_view what, const tir::Expr& formula);
 
 }  // namespace heddle::importer

@@ -102,13 +102,14 @@ SHAPE_AND_SEVEN = "v0 = Shape(x) seven = Constant<value_int = 7>()"
     ("model", "message"),
     [
         (parse(f"g (float{[1] * 33} x) => (x) {{}}"), 'input "x" has 33 axes, and the limit is 32'),
+        (parse("g (float[2, 60] x, int8[47] s) => (y) { y = Reshape(x, s) }"), "the shape has 47 axes"),
         (parse(f"g (float[{2**62}, 8] x) => (y) {{ y = ReduceSum(x) }}"), "the limit is 2^48 elements"),
         (parse(f"g (double[{2**47}] x) => (y) {{ y = ReduceSum(x) }}"), "the limit is 2^48 bytes"),
         (nested_branches(65), "subgraphs are nested more than 64 deep"),
         (nested_functions(65, calls=1), "functions are nested more than 64 deep"),
         (nested_functions(40, calls=2), "expand to more than 1000000 nodes"),
     ],
-    ids=["rank", "elements", "bytes", "subgraphs", "functions", "nodes"],
+    ids=["rank", "reshape", "elements", "bytes", "subgraphs", "functions", "nodes"],
 )
 def test_what_is_over_a_limit_is_refused(model, message):
     with pytest.raises(heddle.Error, match=re.escape(message)):

@@ -1,5 +1,6 @@
 #include "topi/movement.h"
 
+#include "importer/limits.h"
 #include "importer/operators.h"
 #include "importer/translator.h"
 #include "support/containers.h"
@@ -41,6 +42,7 @@ std::optional<Expr> missing_extent(Shape shape, const Shape& others) {
 
 /// What a shape that comes from data stands for, in which any symbol may turn out to be 0 or -1.
 Shape resolve_in_run(Call& call, const Tensor& x, const Shape& requested, bool copies_zeros) {
+  require_few_axes("the shape", requested.size());  // Each formula has all the axes in it, which is slow.
   const Expr total = simplify(element_count(x.shape()));
   Shape shape = requested;
   for (size_t axis = 0; copies_zeros && axis < std::min(shape.size(), x.shape().size()); ++axis)
