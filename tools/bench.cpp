@@ -85,11 +85,17 @@ Measurements measure(const Module& module, Context& context, const Arrays& input
     if (has_peers) return runs == runs_of_each_process;
     return runs >= fewest_runs && (runs == most_runs || Clock::now() >= deadline);
   };
-  while (!is_enough(latencies.size())) {
+  const auto seconds_of = [&](const auto& run) {
     context.reset();  // Or state that grows would leave its range.
     const auto start = Clock::now();
-    measured.last_run = context.profile(inputs);
-    measured.latencies.push_back(Seconds(Clock::now() - start).count());
+    run();
+    return Seconds(Clock::now() - start).count();
+  };
+  while (!is_enough(latencies.size())) {
+    double latency = seconds_of([&] { measured.last_run = context.profile(inputs); });
+    // A card's timers slow the run, and keep it from being replayed as a graph.
+    if (measured.device != "cpu") latency = seconds_of([&] { context.run(inputs); });
+    measured.latencies.push_back(latency);
     for (size_t step = 0; step < samples.size(); ++step)
       samples[step].push_back(measured.last_run[step].seconds);
   }

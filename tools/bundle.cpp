@@ -50,10 +50,20 @@ char* repeat(const Array& stored, const char* from, const Array& whole, char* to
   return to;
 }
 
+/// Nothing if a rank or a size is known only once the module has run.
+std::optional<std::vector<int64_t>> fixed_shape(const ValueInfo& port) {
+  if (!port.shape) return std::nullopt;
+  std::vector<int64_t> shape;
+  for (const Dim& dim : *port.shape) {
+    if (!std::holds_alternative<int64_t>(dim)) return std::nullopt;
+    shape.push_back(std::get<int64_t>(dim));
+  }
+  return shape;
+}
+
 Array load_repeated(const fs::path& path, const ValueInfo& port) {
   const Array stored = load_npy(path);
-  std::vector<int64_t> shape;
-  for (const Dim& dim : port.shape.value()) shape.push_back(std::get<int64_t>(dim));
+  const std::vector<int64_t> shape = fixed_shape(port).value_or(stored.shape());
   Array array(port.dtype, shape);
   if (array.bytes() == 0) return array;
   if (stored.bytes() == 0 || stored.shape().size() != shape.size() ||

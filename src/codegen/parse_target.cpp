@@ -23,17 +23,21 @@ void check_architecture(const Target& target, std::span<const char* const> known
     fail(R"(unknown architecture "{}" in target "{}"; use one of {})", target.cpu, target.name, join(known));
 }
 
+/// Of a large card of that generation.
+int nvidia_multiprocessors(const std::string& architecture) {
+  if (architecture == "sm_80") return 108;
+  return architecture.starts_with("sm_7") || architecture.starts_with("sm_8") ? 80 : 132;
+}
+
 Target nvidia_target(const std::string& name, Backend backend, const std::string& architecture) {
   Target target{.name = name,
                 .triple = "nvptx64-nvidia-cuda",
                 .cpu = architecture,
                 .backend = backend,
                 .warp_size = 32,
-                .shared_bytes = 48 << 10};
+                .shared_bytes = 48 << 10,
+                .multiprocessors = nvidia_multiprocessors(architecture)};
   check_architecture(target, nvidia_architectures);
-  target.multiprocessors = architecture == "sm_80"                                                ? 108
-                           : architecture.starts_with("sm_7") || architecture.starts_with("sm_8") ? 80
-                                                                                                  : 132;
   if (architecture.starts_with("sm_7")) return target;
   target.has_async_copies = true;
   // Some cards have more, but all the later ones that a module may run on have this much.

@@ -54,32 +54,6 @@ bool give_name(const Descriptor& file, const fs::path& path) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (is_open()) close(number_);
-}
-
-bool Descriptor::write_at(size_t offset, std::string_view bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t written = pwrite(number_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) return false;
-    bytes.remove_prefix(written);
-    offset += written;
-  }
-  return true;
-}
-
-void Descriptor::read_at(size_t offset, std::span<char> bytes, std::string_view name) const {
-  while (!bytes.empty()) {
-    const ssize_t count = pread(number_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0)
-      fail("cannot read \"{}\": {}", name, count < 0 ? last_system_error() : "it has been truncated");
-    bytes = bytes.subspan(count);
-    offset += count;
-  }
-}
-
 Descriptor open_to_read(const fs::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

@@ -1,38 +1,17 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "heddle/array.h"
+#include "support/descriptor.h"
 
 namespace heddle::runtime {
 
 inline std::string_view bytes_of(const Array& array) {
   return {static_cast<const char*>(array.data()), array.bytes()};
 }
-
-/// Owns a file descriptor. A negative one stands for none.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  int number() const { return number_; }
-  bool is_open() const { return number_ >= 0; }
-  /// False, with `errno` set, unless every byte was written.
-  bool write_at(size_t offset, std::string_view bytes) const;
-  /// Throws, and calls the file `name`, unless every byte was read.
-  void read_at(size_t offset, std::span<char> bytes, std::string_view name) const;
-
- private:
-  int number_;
-};
 
 /// The result is not open if that fails.
 Descriptor open_to_read(const std::filesystem::path& path);

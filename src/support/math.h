@@ -8,12 +8,10 @@ namespace heddle {
 /// Arrays, weights and arena slots start at a multiple of this: a cache line, and the widest vector.
 inline constexpr int64_t buffer_alignment = 64;
 
-constexpr int64_t floor_div(int64_t a, int64_t b) {
-  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-}
-constexpr int64_t floor_mod(int64_t a, int64_t b) {
-  return a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b;
-}
+/// Whether `a / b`, which rounds towards zero, is more than the true quotient.
+constexpr bool division_rounds_up(int64_t a, int64_t b) { return a % b != 0 && (a < 0) != (b < 0); }
+constexpr int64_t floor_div(int64_t a, int64_t b) { return a / b - (division_rounds_up(a, b) ? 1 : 0); }
+constexpr int64_t floor_mod(int64_t a, int64_t b) { return a % b + (division_rounds_up(a, b) ? b : 0); }
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 /// The nearest powers of two.

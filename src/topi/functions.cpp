@@ -13,14 +13,6 @@ using tir::Op;
 /// Beyond this, the rounding errors of the multiplications add up to more than that of `pow`.
 constexpr int64_t largest_expanded_exponent = 8;
 
-Expr multiplied_out(const Expr& base, int64_t exponent) {
-  if (exponent < 0) return multiplied_out(1 / base, -exponent);
-  if (exponent == 0) return tir::int_constant(base->dtype, 1);
-  if (exponent == 1) return base;
-  const Expr half = multiplied_out(base, exponent / 2);
-  return exponent % 2 == 0 ? half * half : half * half * base;
-}
-
 Expr float_power(const Expr& base, const Expr& exponent) {
   if (exponent->op == Op::constant) {
     const double value = exponent->value.real;
@@ -63,6 +55,14 @@ Expr floored_remainder(const Expr& a, const Expr& b) {
   const Expr rest = apply(Op::rem, {a, b});
   const Expr signed_zero = select(b < 0, tir::float_constant(a->dtype, -0.0), 0.0);
   return select(eq(rest, 0), signed_zero, select(ne(rest < 0, b < 0), rest + b, rest));
+}
+
+Expr multiplied_out(const Expr& base, int64_t exponent) {
+  if (exponent < 0) return multiplied_out(1 / base, -exponent);
+  if (exponent == 0) return tir::int_constant(base->dtype, 1);
+  if (exponent == 1) return base;
+  const Expr half = multiplied_out(base, exponent / 2);
+  return exponent % 2 == 0 ? half * half : half * half * base;
 }
 
 Expr power(const Expr& base, const Expr& exponent) {

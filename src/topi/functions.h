@@ -21,6 +21,8 @@ Expr clamp(const Expr& x, const Expr& low, const Expr& high);
 Expr floored_remainder(const Expr& a, const Expr& b);
 /// The quotient that goes with it.
 Expr floored_quotient(const Expr& a, const Expr& b);
+/// A whole power by squaring, so that one of integers is exact, and wraps as products do.
+Expr multiplied_out(const Expr& base, int64_t exponent);
 /// In the type of `base`. A small constant exponent becomes multiplications, and 0.5 a square root.
 Expr power(const Expr& base, const Expr& exponent);
 

@@ -31,7 +31,7 @@ std::string resealed(std::string bytes) {
 
 /// Reads everything and runs nothing, since a module's code is trusted.
 void fuzz(std::string_view input) {
-  const runtime::Descriptor file(memfd_create("module", 0));
+  const Descriptor file(memfd_create("module", 0));
   if (!file.write_at(0, resealed(std::string(input)))) throw std::logic_error("cannot write the input");
   const std::string path = fmt::format("/proc/self/fd/{}", file.number());
 

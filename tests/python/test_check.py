@@ -115,6 +115,11 @@ def test_a_bundle_compares_nans_and_integers_exactly(case, wrong):
     assert "elements differ" in call("heddle-run --check b", 1).stdout
 
 
+def test_every_case_runs_from_a_bundle():
+    written = re.match(r"wrote (\d+) cases", call("heddle check --bundle b").stdout)[1]
+    assert f"\n{written} passed, 0 failed" in call("heddle-run --check b").stdout
+
+
 def test_a_large_case_is_stored_small():
     call("heddle check --op ReduceSum/large --bundle b")
     assert heddle.load("b/0000/module.heddle").inputs[0].shape == (4096, 4096)

@@ -12,6 +12,7 @@
 
 #include "codegen/scratch_folder.h"
 #include "support/containers.h"
+#include "support/descriptor.h"
 #include "support/error.h"
 #include "support/system_error.h"
 
@@ -20,18 +21,17 @@ LLD_HAS_DRIVER(elf)
 namespace heddle::codegen {
 namespace {
 
+std::array<Descriptor, 2> open_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("cannot link the kernels: {}", last_system_error());
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
 /// Where LLD writes. Given a regular file, it would replace the application's signal handlers for good, so as
 /// to remove that file on a crash.
 class Pipe {
  public:
-  Pipe() {
-    if (pipe2(ends_.data(), O_CLOEXEC) != 0) fail("cannot link the kernels: {}", last_system_error());
-  }
-  Pipe(const Pipe&) = delete;
-  Pipe& operator=(const Pipe&) = delete;
-  ~Pipe() { std::ranges::for_each(ends_, close); }
-
-  std::string path() const { return fmt::format("/proc/self/fd/{}", ends_[1]); }
+  std::string path() const { return fmt::format("/proc/self/fd/{}", ends_[1].number()); }
 
   /// It cannot wait for the pipe to close, since a forked child may hold it open.
   std::string read_during(std::future<void> writing) const {
@@ -39,10 +39,10 @@ class Pipe {
     std::string bytes;
     std::array<char, 1 << 14> chunk{};
     for (bool is_written = false;;) {
-      pollfd waiting{.fd = ends_[0], .events = POLLIN};
+      pollfd waiting{.fd = ends_[0].number(), .events = POLLIN};
       const int ready = poll(&waiting, 1, is_written ? 0 : patience_ms);
       if (ready > 0) {
-        bytes.append(chunk.data(), std::max<ssize_t>(read(ends_[0], chunk.data(), chunk.size()), 0));
+        bytes.append(chunk.data(), std::max<ssize_t>(read(waiting.fd, chunk.data(), chunk.size()), 0));
       } else if (ready == 0 && is_written) {
         writing.get();
         return bytes;
@@ -53,7 +53,7 @@ class Pipe {
   }
 
  private:
-  std::array<int, 2> ends_{};
+  std::array<Descriptor, 2> ends_ = open_pipe();
 };
 
 void run_lld(const std::vector<std::string>& args) {

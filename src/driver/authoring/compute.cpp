@@ -106,13 +106,6 @@ void require_distinct_names(const tir::Func& func, const std::vector<Tensor>& pa
   }
 }
 
-/// By squaring, so that it is exact, and wraps as products do.
-tir::Expr whole_power(const tir::Expr& base, int64_t exponent) {
-  if (exponent == 0) return tir::int_constant(base->dtype, 1);
-  const tir::Expr root = whole_power(base, exponent / 2);
-  return exponent % 2 == 0 ? root * root : root * root * base;
-}
-
 }  // namespace
 
 Expr::Expr(Data data) : data_(std::make_shared<const Data>(std::move(data))) {}
@@ -159,7 +152,7 @@ Expr apply(const std::string& operation, const std::vector<Expr>& operands) {
   // These take more types than the IR's own operations.
   const bool is_pair = values.size() == 2 && values[0]->dtype == values[1]->dtype;
   if (is_pair && op == tir::Op::pow && is_int(values[0]->dtype) && values[1].as_int() >= 0)
-    return Expr({whole_power(values[0], values[1].int_value()), axes_in(operands)});
+    return Expr({topi::multiplied_out(values[0], values[1].int_value()), axes_in(operands)});
   if (is_pair && op == tir::Op::floor_div)
     return Expr({topi::floored_quotient(values[0], values[1]), axes_in(operands)});
   if (is_pair && op == tir::Op::pow) return Expr({topi::power(values[0], values[1]), axes_in(operands)});

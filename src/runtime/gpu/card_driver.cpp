@@ -1,6 +1,8 @@
 #include <array>
 #include <bit>
+#include <chrono>
 #include <exception>
+#include <future>
 
 #include "runtime/gpu/vendor.h"
 #include "support/error.h"
@@ -26,6 +28,13 @@ class Current {
   const Vendor::Selector& selector_;
   int previous_;
 };
+
+/// A stream's callback, which takes over a `std::future<void>` and waits for it. It gives up in time, since
+/// under a debugger a launch itself waits for the stream.
+void wait_until_queued(Stream /*stream*/, int /*status*/, void* future) {
+  constexpr std::chrono::milliseconds patience(20);
+  std::unique_ptr<std::future<void>>(static_cast<std::future<void>*>(future))->wait_for(patience);
+}
 
 class CardDriver final : public Driver {
  public:
@@ -123,6 +132,14 @@ class CardDriver final : public Driver {
 
   void replay(Recording recording, Stream stream) override {
     call(vendor_->graphs()->launch, recording, stream);
+  }
+
+  void hold_back(Stream stream, const std::function<void()>& enqueue) override {
+    std::promise<void> queued;  // Its end wakes the callback, whether or not `enqueue` throws.
+    auto future = std::make_unique<std::future<void>>(queued.get_future());
+    call(api().add_callback, stream, wait_until_queued, future.get(), /*flags=*/0);
+    std::ignore = future.release();
+    enqueue();
   }
 
   Stream create_stream() override { return create<Stream>(api().create_stream, non_blocking_stream); }

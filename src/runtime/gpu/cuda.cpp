@@ -136,6 +136,7 @@ class Cuda final : public Vendor {
     bind(functions_.destroy_stream, "cuStreamDestroy_v2");
     bind(functions_.synchronize, "cuStreamSynchronize");
     bind(functions_.wait, "cuStreamWaitEvent");
+    bind(functions_.add_callback, "cuStreamAddCallback");
     bind(functions_.create_event, "cuEventCreate");
     bind(functions_.destroy_event, "cuEventDestroy_v2");
     bind(functions_.record, "cuEventRecord");

@@ -74,6 +74,10 @@ class Driver {
   virtual void replay(Recording /*recording*/, Stream /*stream*/) {}
   virtual void release(Recording /*recording*/) noexcept {}
 
+  /// The stream starts nothing that `enqueue` puts in it until that has returned, so events among it do not
+  /// count the time that the host takes to queue it. It may only launch and record.
+  virtual void hold_back(Stream /*stream*/, const std::function<void()>& enqueue) { enqueue(); }
+
   virtual Stream create_stream() = 0;
   virtual void release(Stream stream) noexcept = 0;
   virtual void synchronize(Stream stream) = 0;

@@ -96,6 +96,7 @@ class Hip final : public Vendor {
     bind(functions_.destroy_stream, "hipStreamDestroy");
     bind(functions_.synchronize, "hipStreamSynchronize");
     bind(functions_.wait, "hipStreamWaitEvent");
+    bind(functions_.add_callback, "hipStreamAddCallback");
     bind(functions_.create_event, "hipEventCreateWithFlags");
     bind(functions_.destroy_event, "hipEventDestroy");
     bind(functions_.record, "hipEventRecord");

@@ -9,6 +9,8 @@ namespace {
 
 /// A long loop must not leave the device idle while it is gathered.
 constexpr size_t most_gathered = 2048;
+/// A stream that is held back must not fill up. It is even, so that no launch is parted from its two marks.
+constexpr size_t most_marks = 256;
 /// Enough for the sizes and sets of buffers that an application goes round.
 constexpr size_t most_remembered = 32;
 
@@ -29,14 +31,26 @@ void LaunchQueue::add(KernelHandle kernel, uint32_t blocks, uint32_t threads, ui
   if (gathered_.launches.size() == most_gathered) flush();
 }
 
+void LaunchQueue::mark(Event event) {
+  marks_.push_back({gathered_.launches.size(), event});
+  if (marks_.size() == most_marks) flush();
+}
+
 Stream LaunchQueue::flush() {
-  if (const Owned<Recording>* recording = find_recording()) {
+  if (!marks_.empty()) {
+    driver_.hold_back(stream_, [&] { launch_each(); });
+  } else if (const Owned<Recording>* recording = find_recording()) {
     driver_.replay(recording->get(), stream_);
   } else {
     launch_each();
   }
-  gathered_.clear();
+  discard();
   return stream_;
+}
+
+void LaunchQueue::discard() {
+  gathered_.clear();
+  marks_.clear();
 }
 
 const Owned<Recording>* LaunchQueue::find_recording() {
@@ -59,9 +73,18 @@ const Owned<Recording>* LaunchQueue::find_recording() {
 
 void LaunchQueue::launch_each() {
   std::span<const Address> args = gathered_.args;
+  auto mark = marks_.begin();
+  size_t launched = 0;
+  const auto record_marks = [&] {
+    for (; mark != marks_.end() && mark->launches_before == launched; ++mark)
+      driver_.record(mark->event, stream_);
+  };
+  record_marks();
   for (const auto& [kernel, blocks, threads, shared_bytes, arg_count] : gathered_.launches) {
     driver_.launch(kernel, blocks, threads, shared_bytes, args.first(arg_count), stream_);
     args = args.subspan(arg_count);
+    ++launched;
+    record_marks();
   }
 }
 

@@ -18,10 +18,12 @@ class LaunchQueue {
 
   void add(KernelHandle kernel, uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
            std::span<const Address> args);
+  /// Records the event after the launches so far. A sequence with any is timed, and is never a graph.
+  void mark(Event event);
   /// Returns the stream, with all the launches so far in it.
   Stream flush();
   /// Forgets the launches that are not in the stream yet.
-  void discard() { gathered_.clear(); }
+  void discard();
 
  private:
   struct Sequence {
@@ -43,6 +45,11 @@ class LaunchQueue {
     std::vector<Address> args;
   };
 
+  struct Mark {
+    size_t launches_before;
+    Event event;
+  };
+
   struct Remembered {
     Sequence sequence;
     Owned<Recording> recording;
@@ -56,6 +63,7 @@ class LaunchQueue {
   Stream stream_;
   bool replays_;
   Sequence gathered_;
+  std::vector<Mark> marks_;
   std::list<Remembered> remembered_;  ///< The latest first.
 };
 

@@ -163,7 +163,7 @@ class GpuMachine final : public Machine {
 
   void mark(size_t event) {
     if (event == events_.size()) events_.emplace_back(driver_, driver_.create_event());
-    driver_.record(events_[event].get(), launches_.flush());
+    launches_.mark(events_[event].get());
   }
 
   void collect_times(std::vector<KernelTime>& times) {

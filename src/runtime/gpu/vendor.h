@@ -46,6 +46,7 @@ struct CommonFunctions {
   Function<Stream> destroy_stream;
   Function<Stream> synchronize;
   Function<Stream, Event, unsigned> wait;
+  Function<Stream, void (*)(Stream, int, void*), void*, unsigned> add_callback;
   Function<Event*, unsigned> create_event;
   Function<Event> destroy_event;
   Function<Event, Stream> record;

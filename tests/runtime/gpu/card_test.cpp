@@ -101,6 +101,15 @@ TEST_F(Card, TimesKernelsByItsOwnClockAndSkipsEmptyGrids) {
   EXPECT_THAT(spans, ElementsAre(Pair(0, 2e-3), Pair(2e-3, 0), Pair(2e-3, 3e-3)));
 }
 
+TEST_F(Card, HoldsTimedLaunchesBackInBatchesAndOthersNever) {
+  Program program = gpu_program();
+  program.steps.insert(program.steps.begin(), 198, Step(program.steps[0]));
+  Context context = make_module(program).context();
+  EXPECT_THAT(context.profile(sample_inputs()), testing::SizeIs(200));
+  EXPECT_EQ(values_of(context.run(sample_inputs()).at("y")), sample_answer());
+  EXPECT_THAT(machine().launches_before_callbacks, ElementsAre(0, 128));
+}
+
 TEST_F(Card, ABundleGivesItsTimeOnlyForARightAnswer) {
   tools::BundleWriter bundle(folder / "bundle");
   const Module module = make_module(gpu_program());

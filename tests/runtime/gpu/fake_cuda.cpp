@@ -161,6 +161,10 @@ CUresult cuStreamSynchronize(CUstream stream) { return ON_CARD(m.synchronize(str
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   return ON_CARD(flags == 0 ? m.wait(stream, event) : fake::invalid_value);
 }
+CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback, void* data, unsigned flags) {
+  const auto call_back = [=] { callback(stream, CUDA_SUCCESS, data); };
+  return ON_CARD(flags == 0 ? m.add_callback(stream, call_back) : fake::invalid_value);
+}
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
   return ON_CARD(flags == CU_EVENT_DEFAULT ? m.create_event(untyped(event)) : fake::invalid_value);

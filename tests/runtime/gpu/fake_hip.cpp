@@ -127,6 +127,11 @@ hipError_t hipStreamSynchronize(hipStream_t stream) { return ON_CARD(m.synchroni
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
   return ON_CARD(flags == 0 ? m.wait(stream, event) : fake::invalid_value);
 }
+hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* data,
+                                unsigned flags) {
+  const auto call_back = [=] { callback(stream, hipSuccess, data); };
+  return ON_CARD(flags == 0 ? m.add_callback(stream, call_back) : fake::invalid_value);
+}
 
 hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
   return ON_CARD(flags == hipEventDefault ? m.create_event(untyped(event)) : fake::invalid_value);

@@ -168,6 +168,12 @@ int Machine::synchronize(void* stream) {
   return 0;
 }
 
+int Machine::add_callback(void* stream, std::function<void()> callback) {
+  if (captures_.contains(stream)) return invalid_value;
+  launches_before_callbacks.push_back(launches.size());
+  return enqueue(stream, std::move(callback));
+}
+
 int Machine::create_event(void** event) {
   events_.try_emplace(*event = new_handle());
   return 0;

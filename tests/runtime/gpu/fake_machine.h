@@ -29,6 +29,7 @@ struct Machine {
   std::vector<std::string> images_loaded;
   std::vector<std::pair<unsigned, unsigned>> launches;  ///< Blocks and threads.
   std::map<void*, unsigned> shared_bytes_allowed;       ///< By kernel.
+  std::vector<size_t> launches_before_callbacks;  ///< How many had been made as each callback was added.
   size_t bytes_uploaded = 0;
   int context_references = 0;
   std::vector<unsigned> shared_bytes;  ///< Of each launch.
@@ -55,6 +56,7 @@ struct Machine {
   int create_stream(void** stream);
   int destroy_stream(void* stream) { return streams_.erase(stream) == 1 ? 0 : invalid_value; }
   int synchronize(void* stream);
+  int add_callback(void* stream, std::function<void()> callback);
   int create_event(void** event);
   int destroy_event(void* event) { return events_.erase(event) == 1 ? 0 : invalid_value; }
   int record(void* event, void* stream);
