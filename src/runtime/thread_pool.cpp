@@ -59,8 +59,7 @@ void ThreadPool::with_helpers(const std::function<void()>& body) {
   if (started_in_ != getpid()) start_threads();  // A forked child has none of its parent's threads.
   open_loop_ = no_loop;
   std::exception_ptr failure;
-  auto take_part = [&](size_t worker) {
-    if (worker > 0) return help(worker);
+  const std::function<void()> lead = [&] {
     try {
       body();
     } catch (...) {
@@ -68,9 +67,14 @@ void ThreadPool::with_helpers(const std::function<void()>& body) {
     }
     open_loop_ = dismissed;
   };
-  pthreadpool_parallelize_1d(
-      pool_, [](void* part, size_t worker) { (*static_cast<decltype(take_part)*>(part))(worker); },
-      &take_part, shares_.size(), PTHREADPOOL_FLAG_YIELD_WORKERS);
+  lead_ = &lead;
+  // Helpers learn everything through `open_loop_`, since ThreadSanitizer cannot see into pthreadpool.
+  const auto take_part = [](void* self, size_t worker) {
+    auto& pool = *static_cast<ThreadPool*>(self);
+    worker == 0 ? (*pool.lead_)() : pool.help(worker);
+  };
+  pthreadpool_parallelize_1d(pool_, take_part, this, shares_.size(), PTHREADPOOL_FLAG_YIELD_WORKERS);
+  lead_ = nullptr;
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -61,6 +61,7 @@ class ThreadPool {
   pthreadpool* pool_ = nullptr;
   pid_t started_in_ = 0;
 
+  const std::function<void()>* lead_ = nullptr;  ///< What the caller's thread does while the others help.
   Loop loop_;
   int64_t loops_so_far_ = 0;
   std::atomic<int64_t> open_loop_ = no_loop;
