@@ -6,6 +6,7 @@
 #include "relay/uses.h"
 #include "support/containers.h"
 #include "tir/analyzer.h"
+#include "tir/safety.h"
 
 namespace heddle::relay {
 namespace {
@@ -24,19 +25,9 @@ tir::Shape with_dims(const tir::Shape& shape, const tir::Substitution& dims) {
 }
 
 tir::Func with_dims(tir::Func func, const tir::Substitution& dims) {
-  tir::BufferMap resized;
-  const auto resize = [&](tir::Buffer& buffer) {
-    const tir::Buffer replacement(buffer.name(), buffer.dtype(), with_dims(buffer.shape(), dims));
-    buffer = resized[buffer] = replacement;
-  };
-  for (auto* buffers : {&func.inputs, &func.outputs, &func.temporaries})
-    std::ranges::for_each(*buffers, resize);
-  walk(func.body, [&](tir::Stmt& stmt) {
-    if (auto* allocate = stmt.as<tir::Allocate>()) resize(allocate->buffer);
-  });
-  map_exprs(func.body, [&](const Expr& expr) {
-    return replace_buffers(tir::is_index(expr) ? with_dims(expr, dims) : substitute(expr, dims), resized);
-  });
+  resize_buffers(
+      func, [&](const tir::Buffer& buffer) { return with_dims(buffer.shape(), dims); },
+      [&](const Expr& expr) { return tir::is_index(expr) ? with_dims(expr, dims) : substitute(expr, dims); });
   func.dims = find_dims(func);
   return func;
 }

@@ -156,22 +156,30 @@ void refuse_races_in(Body& body, const std::vector<Crowd>& around) {
 
 void refuse_certain_races(Func func) { refuse_races_in(func.body, {}); }
 
-Func with_sizes(Func func, const std::vector<int64_t>& sizes) {
-  const Substitution values = pair_up(std::exchange(func.dims, {}), to_shape(sizes));
-  BufferMap sized;
+void resize_buffers(Func& func, const std::function<Shape(const Buffer&)>& shape_of,
+                    const std::function<Expr(const Expr&)>& rewrite) {
+  BufferMap resized;
   const auto resize = [&](Buffer& buffer) {
-    const Shape shape = substitute(buffer.shape(), values);
-    if (std::ranges::any_of(shape, [](const Expr& extent) { return extent.int_value() < 0; }))
-      fail("{} would be {}", buffer.name(), type_text(buffer.dtype(), shape));
-    most_bytes(buffer.dtype(), shape);
-    buffer = sized.try_emplace(buffer, buffer.name(), buffer.dtype(), shape).first->second;
+    buffer = resized.try_emplace(buffer, buffer.name(), buffer.dtype(), shape_of(buffer)).first->second;
   };
   for (auto* buffers : {&func.inputs, &func.outputs, &func.temporaries})
     std::ranges::for_each(*buffers, resize);
   walk(func.body, [&](Stmt& stmt) {
     if (auto* allocate = stmt.as<Allocate>()) resize(allocate->buffer);
   });
-  map_exprs(func.body, [&](const Expr& expr) { return replace_buffers(substitute(expr, values), sized); });
+  map_exprs(func.body, [&](const Expr& expr) { return replace_buffers(rewrite(expr), resized); });
+}
+
+Func with_sizes(Func func, const std::vector<int64_t>& sizes) {
+  const Substitution values = pair_up(std::exchange(func.dims, {}), to_shape(sizes));
+  const auto shape_of = [&](const Buffer& buffer) {
+    Shape shape = substitute(buffer.shape(), values);
+    if (std::ranges::any_of(shape, [](const Expr& extent) { return extent.int_value() < 0; }))
+      fail("{} would be {}", buffer.name(), type_text(buffer.dtype(), shape));
+    most_bytes(buffer.dtype(), shape);
+    return shape;
+  };
+  resize_buffers(func, shape_of, [&](const Expr& expr) { return substitute(expr, values); });
   return func;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "tir/stmt.h"
 
 /// Passes that make any procedure safe to run, whoever wrote it.
@@ -9,6 +11,9 @@ namespace heddle::tir {
 /// data.
 void refuse_certain_races(Func func);
 
+/// Gives every buffer a new shape, and rewrites each expression to go with them.
+void resize_buffers(Func& func, const std::function<Shape(const Buffer&)>& shape_of,
+                    const std::function<Expr(const Expr&)>& rewrite);
 /// Replaces the symbolic extents by these sizes. Throws if a buffer's size is then negative or too large.
 Func with_sizes(Func func, const std::vector<int64_t>& sizes);
 

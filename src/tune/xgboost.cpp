@@ -1,7 +1,5 @@
 #include "tune/xgboost.h"
 
-#include <dlfcn.h>
-
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
@@ -10,31 +8,29 @@
 
 #include "codegen/toolkits.h"
 #include "support/error.h"
+#include "support/shared_library.h"
 
 namespace heddle::tuning {
 namespace {
 
 constexpr int rounds = 30;
 
-void* open_library() {
+SharedLibrary open_library() {
   std::vector<std::string> names{"libxgboost.so.0", "libxgboost.so"};
   for (const std::filesystem::path& packages : codegen::python_package_folders())
     names.push_back(packages / "xgboost/lib/libxgboost.so");
   if (const char* pinned = std::getenv("HEDDLE_XGBOOST")) names = {pinned};
-  for (const std::string& name : names) {
-    if (void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
-  }
-  return nullptr;
+  return SharedLibrary(names);
 }
 
 /// The part of the C interface that has been the same since version 1.1.
 struct Library {
-  void* handle = open_library();
-  bool is_complete = handle != nullptr;
+  SharedLibrary file = open_library();
+  bool is_complete = true;
 
   template <class Function>
   Function* find(const char* name) {
-    void* address = handle == nullptr ? nullptr : dlsym(handle, name);
+    void* address = file.find(name);
     is_complete &= address != nullptr;
     return reinterpret_cast<Function*>(address);
   }

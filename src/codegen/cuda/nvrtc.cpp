@@ -7,6 +7,7 @@
 #include "codegen/toolkits.h"
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/shared_library.h"
 
 namespace heddle::codegen {
 namespace {
@@ -18,7 +19,7 @@ void load_builtins_beside(const std::filesystem::path& nvrtc) {
   std::error_code unreadable;
   for (const auto& entry : std::filesystem::directory_iterator(nvrtc.parent_path(), unreadable)) {
     if (entry.path().filename().string().starts_with("libnvrtc-builtins.so."))
-      dlopen(entry.path().c_str(), RTLD_NOW | RTLD_LOCAL);
+      const SharedLibrary builtins({entry.path()});
   }
 }
 
@@ -26,15 +27,11 @@ void load_builtins_beside(const std::filesystem::path& nvrtc) {
 class Nvrtc {
  public:
   Nvrtc() {
-    std::string problem;
-    for (const std::string& candidate : nvrtc_candidates()) {
-      library_ = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL);
-      if (library_ != nullptr) {
-        load_builtins_beside(candidate);
-        return;
-      }
-      if (problem.empty()) problem = fmt::format(" ({})", dlerror());
+    if (library_.is_open()) {
+      load_builtins_beside(library_.file());
+      return;
     }
+    const std::string problem = library_.problem().empty() ? "" : fmt::format(" ({})", library_.problem());
     fail(
         "the cuda target needs NVRTC, which was not found{}; install the CUDA Toolkit and set CUDA_HOME, or "
         "run `pip install nvidia-cuda-nvrtc`",
@@ -92,12 +89,12 @@ class Nvrtc {
  private:
   template <class Signature>
   Signature* function(const std::string& name) const {
-    void* address = dlsym(library_, name.c_str());
+    void* address = library_.find(name.c_str());
     if (address == nullptr) fail("this NVRTC has no {}; install CUDA 12 or later", name);
     return reinterpret_cast<Signature*>(address);
   }
 
-  void* library_ = nullptr;
+  SharedLibrary library_{nvrtc_candidates()};
 };
 
 }  // namespace

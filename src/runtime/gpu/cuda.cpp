@@ -13,20 +13,13 @@ constexpr int compute_capability_minor = 76;
 constexpr int most_dynamic_shared_bytes = 8;  // Of CUfunction_attribute.
 constexpr int unsupported_ptx_version = 222;  // Of CUresult.
 
-/// "sm_90a" is 9, 0 and "a".
-struct Capability {
-  explicit Capability(std::string_view architecture) {
-    if (architecture.starts_with("sm_")) architecture.remove_prefix(3);
-    const auto parsed =
-        std::from_chars(architecture.data(), architecture.data() + architecture.size(), number);
-    suffix = architecture.substr(parsed.ptr - architecture.data());
-  }
-
-  int generation() const { return number / 10; }
-
+/// Of "sm_90", 90.
+int capability_of(std::string_view architecture) {
+  if (architecture.starts_with("sm_")) architecture.remove_prefix(3);
   int number = 0;
-  std::string suffix;
-};
+  std::from_chars(architecture.begin(), architecture.end(), number);
+  return number;
+}
 
 class Cuda final : public Vendor {
  public:
@@ -40,12 +33,7 @@ class Cuda final : public Vendor {
   }
 
   bool can_run(const Card& card, std::string_view architecture) const override {
-    const Capability has(card.architecture);
-    const Capability needs(architecture);
-    // PTX runs on any later card, unless it is for one architecture ("a") or one family ("f").
-    if (needs.suffix == "a") return has.number == needs.number;
-    if (needs.suffix == "f" && has.generation() != needs.generation()) return false;
-    return has.number >= needs.number;
+    return capability_of(card.architecture) >= capability_of(architecture);  // PTX runs on any later card.
   }
 
   std::unique_ptr<Selector> select(int ordinal) const override {
@@ -55,8 +43,8 @@ class Cuda final : public Vendor {
   CodeHandle load(const Card& card, const Code& code) const override {
     CodeHandle loaded{};
     // A cubin runs only within its major version. Past that, the driver compiles the PTX.
-    const bool cubin_suits = !code.library.empty() && Capability(card.architecture).generation() ==
-                                                          Capability(code.architecture).generation();
+    const bool cubin_suits = !code.library.empty() &&
+                             capability_of(card.architecture) / 10 == capability_of(code.architecture) / 10;
     if (cubin_suits && functions_.load.address(&loaded, code.library.data()) == 0) return loaded;
     const int status = functions_.load.address(&loaded, code.portable.c_str());
     if (status == unsupported_ptx_version) {

@@ -1,18 +1,17 @@
 #include "runtime/gpu/nccl.h"
 
-#include <dlfcn.h>
-
 #include "support/error.h"
+#include "support/shared_library.h"
 
 namespace heddle::runtime::gpu {
 
 Nccl::Nccl(const char* file) {
-  void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr)
+  const SharedLibrary library({file});
+  if (!library.is_open())
     throw MissingDeviceError(
-        fmt::format("a module that is sharded over GPUs needs NCCL or RCCL: {}", dlerror()));
+        fmt::format("a module that is sharded over GPUs needs NCCL or RCCL: {}", library.problem()));
   const auto find = [&](const char* name) {
-    void* address = dlsym(library, name);
+    void* address = library.find(name);
     if (address == nullptr)
       throw MissingDeviceError(fmt::format("{} has no {}; install version 2.10 or later", file, name));
     return address;

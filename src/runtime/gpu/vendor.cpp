@@ -1,7 +1,5 @@
 #include "runtime/gpu/vendor.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 
@@ -9,27 +7,21 @@
 
 namespace heddle::runtime::gpu {
 
-Vendor::Vendor(std::initializer_list<const char*> files, std::string advice) : advice_(std::move(advice)) {
-  std::string first_reason;
-  for (const char* file : files) {
-    library_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (library_ != nullptr) {
-      file_ = file;
-      return;
-    }
-    if (first_reason.empty()) first_reason = dlerror();
-  }
-  throw MissingDeviceError(fmt::format("there is no driver ({}); {}", first_reason, advice_));
+Vendor::Vendor(const std::vector<std::string>& files, std::string advice)
+    : library_(files), advice_(std::move(advice)) {
+  if (!library_.is_open())
+    throw MissingDeviceError(fmt::format("there is no driver ({}); {}", library_.problem(), advice_));
 }
 
 void* Vendor::find_symbol(const char* name) const {
-  void* address = dlsym(library_, name);
-  if (address == nullptr) throw MissingDeviceError(fmt::format("{} has no {}; {}", file_, name, advice_));
+  void* address = library_.find(name);
+  if (address == nullptr)
+    throw MissingDeviceError(fmt::format("{} has no {}; {}", library_.file(), name, advice_));
   return address;
 }
 
 void Vendor::bind_graphs(const std::array<const char*, 6>& names) {
-  if (std::ranges::any_of(names, [&](const char* name) { return dlsym(library_, name) == nullptr; })) return;
+  if (std::ranges::any_of(names, [&](const char* name) { return library_.find(name) == nullptr; })) return;
   GraphFunctions& graphs = graphs_.emplace();
   bind(graphs.begin_capture, names[0]);
   bind(graphs.end_capture, names[1]);

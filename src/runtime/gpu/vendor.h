@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "runtime/gpu/driver.h"
+#include "support/shared_library.h"
 
 /// The CUDA driver API and HIP, opened at run time. The few declarations here stand in for their headers, so
 /// that the runtime builds without either.
@@ -111,9 +111,8 @@ class Vendor {
   }
 
  protected:
-  /// Opens the first of `files` that is there, for good: neither library survives being unloaded.
-  /// Throws `MissingDeviceError`, which ends with `advice`.
-  Vendor(std::initializer_list<const char*> files, std::string advice);
+  /// Opens the first of `files` that is there. Throws `MissingDeviceError`, which ends with `advice`.
+  Vendor(const std::vector<std::string>& files, std::string advice);
 
   template <class... Params>
   void bind(Function<Params...>& function, const char* name) const {
@@ -132,8 +131,7 @@ class Vendor {
 
  private:
   std::optional<GraphFunctions> graphs_;
-  void* library_ = nullptr;
-  std::string file_;
+  SharedLibrary library_;
   std::string advice_;
 };
 

@@ -1,6 +1,5 @@
 #include "runtime/ranks/mpi.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include <mutex>
 
 #include "support/error.h"
+#include "support/shared_library.h"
 
 namespace heddle::runtime::mpi {
 namespace {
@@ -26,19 +26,19 @@ struct Library {
     }
   };
 
-  static void* open() {
-    void* library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);  // Its components look for its symbols.
-    if (library == nullptr)
-      throw MissingDeviceError(fmt::format("a sharded module needs Open MPI: {}", dlerror()));
+  static SharedLibrary open() {
+    SharedLibrary library({"libmpi.so.40"}, SharedLibrary::Symbols::global);  // Its components look for them.
+    if (!library.is_open())
+      throw MissingDeviceError(fmt::format("a sharded module needs Open MPI: {}", library.problem()));
     return library;
   }
 
   Symbol find(const char* name) const {
-    if (void* address = dlsym(library, name)) return {address};
+    if (void* address = library.find(name)) return {address};
     fail("libmpi.so.40 has no {}, so it is not Open MPI", name);
   }
 
-  void* library = open();
+  SharedLibrary library = open();
   Handle world = find("ompi_mpi_comm_world");
   Handle byte = find("ompi_mpi_byte");
   int (*initialized)(int*) = find("MPI_Initialized");

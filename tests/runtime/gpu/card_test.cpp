@@ -323,10 +323,10 @@ TEST_F(Card, TakesPtxPastTheCubinsGeneration) {
   EXPECT_THAT(machine().images_loaded, ElementsAre("binary", "portable", "portable"));
 }
 
-TEST_F(Card, KeepsCodeForOneArchitectureToIt) {
-  machine().cards = {"sm_100", "sm_90"};
+TEST_F(Card, TakesTheFirstCardThatIsNewEnough) {
+  machine().cards = {"sm_90", "sm_100"};
   EXPECT_EQ(resolve_device("auto", "nvptx:sm_90"), "cuda:0");
-  EXPECT_EQ(resolve_device("auto", "nvptx:sm_90a"), "cuda:1");
+  EXPECT_EQ(resolve_device("auto", "nvptx:sm_100"), "cuda:1");
 }
 
 TEST_F(Card, TriesPtxAfterARefusedCubinAndBlamesAnOldDriver) {
