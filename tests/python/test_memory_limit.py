@@ -292,16 +292,22 @@ def test_a_scratch_file_that_cannot_be_made_is_an_error(tmp_path, monkeypatch):
         module.run(inputs)
 
 
+def peak_kibibytes(module, output_name):
+    # A child starts with its parent's peak, so a small process must start it.
+    measure = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}), 0)[2].ru_maxrss)"
+    command = [sys.executable, "-S", "-c", measure, BIN / "heddle-run", module, "--input", "x0=x.npy"]
+    output, kibibytes = subprocess.check_output(command, text=True).splitlines()
+    assert output == f"{output_name}: f32[8, 512]"
+    return int(kibibytes)
+
+
 def test_the_runtime_stays_near_the_limit_and_the_trace_shows_its_copies(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     heddle.compile(layers(64, 512), memory_limit="8MiB").save("m")
+    heddle.compile(layers(1, 512)).save("small")
     np.save("x.npy", random(8, 512))
-    # A child starts with its parent's peak, so a small process must start it.
-    measure = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}), 0)[2].ru_maxrss)"
-    command = [sys.executable, "-S", "-c", measure, BIN / "heddle-run", "m", "--input", "x0=x.npy"]
-    output, kibibytes = subprocess.check_output(command, text=True).splitlines()
-    assert output == "x64: f32[8, 512]"
-    assert int(kibibytes) <= (8 + 32) * 1024
+    # The program's own size, which a sanitizer multiplies, is no part of the limit.
+    assert peak_kibibytes("m", "x64") - peak_kibibytes("small", "x1") <= (8 + 16) * 1024
 
     subprocess.run([BIN / "heddle", "bench", "m", "--seconds", "0.01", "--trace", "trace.json"], check=True)
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
