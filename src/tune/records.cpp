@@ -32,12 +32,17 @@ std::string list_some(const std::vector<std::string>& names) {
 std::optional<Schedule> follow(const Record& record, const Task& task) {
   std::optional<Schedule> followed;
   if (record.origin == Origin::unreadable) return followed;
-  survives([&] {
-    Schedule s = task.with(record.choices);
-    if (choices_in(s) == record.choices &&
-        outline_of(s.trace()) == outline_of(schedule::parse_trace(record.trace)))
-      followed = std::move(s);
-  });
+  const auto attempt = [&](const Choices& choices) {
+    survives([&] {
+      Schedule s = task.with(choices);
+      if (choices_in(s) == choices &&
+          outline_of(s.trace()) == outline_of(schedule::parse_trace(record.trace)))
+        followed = std::move(s);
+    });
+  };
+  attempt(record.choices);
+  // A stored record of a GPU product may mean the plain form and not say so.
+  if (Choices plain = record.choices; !followed && plain.emplace("pipelined", 0).second) attempt(plain);
   return followed;
 }
 

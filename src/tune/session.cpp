@@ -65,11 +65,13 @@ void Session::resume() {
     if (record.target != target_ || !by_key_.contains(record.kernel)) continue;
     Kernel& kernel = *by_key_.at(record.kernel);
     kernel.stored = record;
-    if (!follow(record, kernel.search.task()) || !kernel.search.make(record.choices)) {
+    const std::optional<Schedule> followed = follow(record, kernel.search.task());
+    if (followed) kernel.stored->choices = choices_in(*followed);
+    if (!followed || !kernel.search.make(kernel.stored->choices)) {
       kernel.stored->origin = Origin::unreadable;
       stale.push_back(kernel.name);
     } else if (record.origin >= origin()) {
-      kernel.champion = kernel.inherited = record.choices;
+      kernel.champion = kernel.inherited = kernel.stored->choices;
       kernel.ratio = record.ratio;
       kernel.is_finished = record.origin > origin();  // An estimate does not overrule a measurement.
     }

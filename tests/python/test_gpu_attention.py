@@ -5,7 +5,7 @@ import pytest
 
 import heddle
 from attention_models import Heads, attend, hiding, parse, spelled, spellings
-from test_gpu_matrices import counters, spilled_bytes
+from gpu_products import counters, spilled_bytes
 
 TARGETS = ["cuda:sm_80", "nvptx:sm_80", "rocm:gfx942"]
 # The weights are rounded to the type of the values, and so is the result.

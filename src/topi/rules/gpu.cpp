@@ -19,6 +19,13 @@ bool is_matmul(const RuleContext& /*context*/, const Block& block) {
   return match_contraction(block).has_value();
 }
 
+/// Whether the block adds up the parts of a product whose sum was split.
+bool joins_parts(const RuleContext& context, const Block& block) {
+  if (!block.combiner || block.assignments[0].value->op != Op::load) return false;
+  const auto writer = writer_of(context.s, block.assignments[0].value->buffer);
+  return writer && is_matmul(context, context.s.block(*writer));
+}
+
 void schedule_elementwise(const RuleContext& context, const std::string& block) {
   Schedule& s = context.s;
   regroup(s, block, {vars_of(axes_of(s.block(block)))});
@@ -71,9 +78,11 @@ std::vector<std::string> schedule_nest(const RuleContext& context, const std::st
   if (const auto anchor = anchor_of(context, s.block(last), unplaced, is_matmul)) {
     take_axes_of(s, last, *anchor);
     const auto rule =
-        suits_matrix_unit(context, s.block(*anchor)) ? schedule_matrix_product : schedule_gpu_matmul;
+        suits_matrix_unit(context, s.block(*anchor)) ? schedule_matrix_product : schedule_thread_product;
     return concatenate(rule(context, *anchor, last), {*anchor});
   }
+  if (const auto join = anchor_of(context, s.block(last), unplaced, joins_parts))
+    take_axes_of(s, last, *join);
   std::vector<std::string> reductions = schedule_gpu_rows(context, last, unplaced);
   // It reads statistics of coarser rows than its own, which an earlier launch must then provide.
   if (reduces && reductions.empty()) return schedule_gpu_rows(context, last, {block});
@@ -156,7 +165,7 @@ void schedule_for_gpu(Schedule& s, const Target& target, const Freedoms& freedom
     if (suits_matrix_unit(context, s.block(block))) {
       make_matrix_product(context, block);
     } else if (match_contraction(s.block(block))) {
-      make_matmul(s, block, vars_of(axes_of(s.block(block), IterKind::reduction)));
+      make_thread_product(context, block);
     }
   }
   inline_stages(context);

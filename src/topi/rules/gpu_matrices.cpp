@@ -12,7 +12,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "support/containers.h"
 #include "support/dtype.h"
@@ -48,63 +47,6 @@ std::vector<const MatrixInstruction*> instructions_for(const Target& target, con
       found.push_back(instruction);
   }
   return found;
-}
-
-int64_t planned_count(const Block& block, const std::vector<Var>& iterators) {
-  const std::vector<Axis> axes = axes_of(block);
-  return planned_size(
-      simplify(element_count(substitute(iterators, pair_up(vars_of(axes), extents_of(axes))))));
-}
-
-int64_t power_of_two_within(int64_t size, int64_t least, int64_t most) {
-  return std::clamp(ceil_power(size), least, std::max(least, most));
-}
-
-/// Lets the tuner take any power of two from `least` to `most`.
-int64_t choose_power_of_two(Schedule& s, const std::string& name, int64_t usual, int64_t least,
-                            int64_t most) {
-  std::vector<int64_t> candidates;
-  for (int64_t value = least; value <= most; value *= 2) candidates.push_back(value);
-  return s.choose(name, usual, candidates);
-}
-
-/// Stores a constant operand with the iterators of the sum last, in the order of `depth`.
-void pack_along_depth(const RuleContext& context, const Expr& operand, const std::vector<Var>& depth) {
-  std::vector<int> order(operand->operands.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int axis) { return index_of(depth, operand->operands[axis]); });
-  if (!std::ranges::is_sorted(order))
-    context.s.transform_layout(operand->buffer.name(), permutation_map(order));
-}
-
-/// With too few tiles to occupy the card, parts of a long sum go to blocks of their own. A second launch adds
-/// them up in order, so the result is the same on every run.
-void split_long_sum(const RuleContext& context, const std::string& block) {
-  constexpr int64_t shortest_part = 1024;
-  constexpr int64_t most_parts = 64;
-  constexpr int64_t deepest_step = 256;
-  Schedule& s = context.s;
-  const std::vector<Loop> loops = s.loops(block);
-  const auto size = [&](size_t loop) { return planned_size(s.extent(loops[loop])); };
-  const int64_t tiles =
-      size(0) * heddle::ceil_div(size(1), efficient_side) * heddle::ceil_div(size(2), efficient_side);
-  const int64_t most =
-      std::min({size(3) / shortest_part, 4 * context.target.multiprocessors / tiles, most_parts});
-  // The workspace follows the upper bound.
-  if (most < 2 || upper_bound(s.extent(loops[3])) > most_parts * size(3)) return;
-  const bool pays = size(3) > 4 * shortest_part && 2 * tiles <= context.target.multiprocessors;
-  const int64_t usual = pays ? std::min(most, 2 * context.target.multiprocessors / tiles) : 1;
-  const int64_t parts = choose_power_of_two(s, "sum_parts", floor_power(usual), 1, most);
-  if (parts == 1) return;
-
-  const int64_t length = round_up(heddle::ceil_div(size(3), parts), deepest_step);
-  s.pad(loops[3], length);
-  const Loop part = s.split(loops[3], length)[0];
-  s.reorder({part, loops[0], loops[1], loops[2]});
-  const std::string partial = s.rfactor(part);
-  const std::vector<Var> i = vars_of(axes_of(s.block(partial)));
-  regroup(s, partial, {{i[3], i[0]}, {i[1]}, {i[2]}, {i[4]}});
-  cache_matmul_operands(s, partial);
 }
 
 /// The rows or the columns of the result.
@@ -269,13 +211,8 @@ class MatrixRule {
 
   /// Zeros fill the ragged edges of the windows, so that every instruction is whole.
   void pad_to_tiles() {
-    const std::array<std::pair<size_t, int64_t>, 3> multiples{
-        {{rows_.axis, rows_.tile}, {columns_.axis, columns_.tile}, {3, depth_}}};
-    for (const auto& [axis, multiple] : multiples) {
-      if (simplify(floor_mod(s_.extent(loops_[axis]), multiple)).as_int() == 0) continue;
-      for (const std::string& copy : s_.pad(loops_[axis], multiple))
-        s_.compute_inline(writer_of(s_, read_buffers(s_.block(copy))[0]).value());
-    }
+    for (const Side* side : {&rows_, &columns_}) pad_to_tile(s_, loops_[side->axis], side->tile);
+    pad_to_tile(s_, loops_[3], depth_);
   }
 
   /// Blocks that run together should cover a square, which shares the most operands in the cache.
@@ -360,20 +297,15 @@ void make_matrix_product(const RuleContext& context, const std::string& name) {
   const int64_t lanes = context.target.vector_lanes(instruction.operand_type());
   const auto fills_vectors = [&](const Expr& extent) { return extent.as_int().value_or(1) % lanes == 0; };
 
-  // With a convolution's channels last, all the elements of a vector share a tap, and so an address and a
-  // guard.
-  std::vector<Var> depth = vars_of(axes_of(block, IterKind::reduction));
-  const bool turns_taps = slides_window(block) && context.is_constant(match.weights->buffer) &&
-                          fills_vectors(axes_of(block, IterKind::reduction)[0].extent);
-  if (turns_taps) std::ranges::rotate(depth, depth.begin() + 1);
-  for (const Expr& operand : {match.data, match.weights}) {
-    if (!context.is_constant(operand->buffer) || match.data->buffer == match.weights->buffer) continue;
+  const std::vector<Var> depth = depth_order(context, block, lanes);
+  const bool turns_taps = depth != vars_of(axes_of(block, IterKind::reduction));
+  for (const Expr& operand : packable_operands(context, block)) {
     if (turns_taps || !reads_across_rows(context.target, instruction) ||
         !fills_vectors(operand->buffer.shape().back()))
-      pack_along_depth(context, operand, depth);
+      pack_operand(context.s, operand, depth, DepthPlace::last);
   }
   make_matmul(context.s, name, depth);
-  split_long_sum(context, name);
+  split_long_sum(context, name, {.shortest_sum = 2048, .shortest_part = 512, .tiles_per_multiprocessor = 1});
 }
 
 std::vector<std::string> schedule_matrix_product(const RuleContext& context, const std::string& anchor,

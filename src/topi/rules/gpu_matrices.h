@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tir/matrix_instructions.h"
-#include "topi/rules/gpu_stages.h"
+#include "topi/rules/gpu_products.h"
 
 /// The default rule for products on a GPU's matrix units.
 namespace heddle::topi {
@@ -43,9 +43,5 @@ void fill_window(const RuleContext& context, const tir::MatrixInstruction& instr
                  const std::string& copy, const OperandFill& fill, const Loop& step, int64_t threads);
 /// Whether fragments can be read from a window whose rows run along the side.
 bool reads_across_rows(const Target& target, const tir::MatrixInstruction& instruction);
-
-/// The most elements, a power of two up to `most`, by which `access` moves along `var` in aligned runs.
-int64_t aligned_lanes(const tir::Expr& access, const std::vector<tir::Axis>& axes, const tir::Var& var,
-                      int64_t most);
 
 }  // namespace heddle::topi

@@ -55,20 +55,6 @@ int64_t patch_padding(const MatrixInstruction& instruction) {
   return std::min(instruction.left.rows.lanes, most_lanes_at_once);
 }
 
-int64_t aligned_lanes(const Expr& access, const std::vector<Axis>& axes, const Var& var, int64_t most) {
-  const Expr position = flatten_indices(access->operands, access->buffer.shape());
-  const Expr& extent = std::ranges::find(axes, var, &Axis::var)->extent;
-  for (int64_t lanes = most; lanes > 1; lanes /= 2) {
-    const std::vector<Axis> digits{make_axis("run", ceil_div(extent, lanes)), make_axis("lane", lanes)};
-    const Analyzer known(concatenate(axes, digits));
-    const Expr index = known.simplify(substitute(position, {{var, digits[0].var * lanes + digits[1].var}}));
-    if (is_index(index) && stride_of(index, digits[1].var) == 1 &&
-        known.can_prove(eq(floor_mod(index - digits[1].var, lanes), 0)))
-      return lanes;
-  }
-  return 1;
-}
-
 bool reads_across_rows(const Target& target, const MatrixInstruction& instruction) {
   return instruction.left.columns.run == 1 ||
          (is_half(instruction.operand_type()) &&

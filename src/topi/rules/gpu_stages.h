@@ -6,6 +6,7 @@
 /// operator's rank.
 namespace heddle::topi {
 
+inline constexpr int64_t banks = 32;
 inline constexpr int64_t threads_per_block = 256;
 inline constexpr int64_t elements_in_registers = 16;
 /// More would leave a thread too few registers.
@@ -30,14 +31,11 @@ std::vector<tir::Expr> main_loads(const tir::Block& block);
 /// How many elements of the narrowest parameter that the blocks touch make the widest access.
 int64_t access_lanes(const RuleContext& context, const std::vector<std::string>& blocks);
 
-/// Rewrites a contraction as `result[b, u, v] += left[b, k, u] * right[b, k, v]`, over copies of its
-/// operands. `depth` is the iterators of its sum, in the order that `k` is to take them.
-void make_matmul(Schedule& s, const std::string& block, const std::vector<tir::Var>& depth);
-/// The second half of that, for a block that has those iterators already.
-void cache_matmul_operands(Schedule& s, const std::string& block);
-/// Schedules such a block in tiles, and returns the copies, which now live in its loops.
-std::vector<std::string> schedule_gpu_matmul(const RuleContext& context, const std::string& anchor,
-                                             const std::string& follower);
+/// Has all the threads of a block fill a tile `[batch, row, column]` in shared memory, once in each iteration
+/// of `at`. If its source is contiguous down the rows, threads run that way, and `padding` after each row
+/// keeps them on different banks. Otherwise each moves up to `most_lanes` neighbours at once.
+void fill_tile(Schedule& s, const std::string& stage, const Loop& at, int64_t threads, int64_t columns,
+               int64_t padding, int64_t most_lanes = 1);
 /// Schedules a stage that reads along one axis and writes along another, if it is one.
 bool schedule_gpu_transpose(const RuleContext& context, const std::string& block);
 /// Schedules `last` with the reductions along its rows, if it has any, and returns them.
