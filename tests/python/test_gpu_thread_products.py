@@ -38,6 +38,13 @@ def test_tiles_of_every_size_whole_or_ragged(target, typical_batch, m, n, k):
 
 
 @on_every_target
+@pytest.mark.parametrize(("m", "n"), [(1, 70), (70, 1), (3, 21), (9, 7)])
+def test_a_thin_result_still_has_threads_to_fill_its_windows(target, m, n):
+    module = check(target, "y = MatMul(a, b)", normal(F32, a=(m, 41), b=(41, n)), lambda a, b: a @ b)
+    assert min(map(int, re.findall(r"thread_x for \w+ in (\d+)", module.source("tir")))) >= 32
+
+
+@on_every_target
 @pytest.mark.parametrize("dtype", [np.float64, np.int32, np.int64])
 def test_other_types_fit_the_largest_tile(target, dtype):
     arrays = normal(F32, a=(1, 130, 35), b=(1, 35, 129))

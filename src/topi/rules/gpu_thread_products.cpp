@@ -87,9 +87,21 @@ TileShape usual_shape(const Target& target, const Block& block) {
       });
 }
 
+/// A thin result would leave a few threads to fill the windows, so each takes less of it.
+TileShape with_enough_threads(TileShape shape, const Block& block) {
+  constexpr int64_t fewest_threads = 64;
+  const int64_t rows = power_of_two_within(size_along(block, 1), 1, shape.rows);
+  const int64_t columns = power_of_two_within(size_along(block, 2), 1, shape.columns);
+  shape.own_rows = std::min(shape.own_rows, rows);
+  shape.own_columns = std::min(shape.own_columns, columns);
+  while (shape.own_rows * shape.own_columns > std::max<int64_t>(rows * columns / fewest_threads, 1))
+    (shape.own_rows >= shape.own_columns ? shape.own_rows : shape.own_columns) /= 2;
+  return shape;
+}
+
 Tiling pipelined_tiling(const RuleContext& context, const Block& block) {
   Schedule& s = context.s;
-  const TileShape usual = usual_shape(context.target, block);
+  const TileShape usual = with_enough_threads(usual_shape(context.target, block), block);
   const auto choose_side = [&](const std::string& name, size_t axis, int64_t length, int64_t own) {
     length = choose_power_of_two(s, "tile_" + name, length, length / 2, 128);
     own = choose_power_of_two(s, name + "_per_thread", own, 2, 8);
