@@ -8,6 +8,7 @@
 #   benchmarks/run.sh scale          the same, for graphs of 2,000 and 20,000 nodes
 #   benchmarks/run.sh accuracy       error against ONNX Runtime, for every exporter, opset and mask
 #   benchmarks/run.sh gpu            compile time for GPU targets, and error in the emulator
+#   benchmarks/run.sh card DIR       modules for card_runner.py, which times them beside PyTorch on a card
 #   benchmarks/run.sh triton_check   Triton's matmul and attention in the emulator, against float64
 #   benchmarks/run.sh triton_table   counters of the default matmul and attention kernels, beside Triton's
 #   benchmarks/run.sh architectures  error and speed against ONNX Runtime on twelve more architectures
@@ -29,6 +30,7 @@ case "${1:-}" in
 esac
 
 build heddle heddle-run heddle_python multiply-add-peak
+[[ $table != card ]] || build heddle_c
 if [[ $table == training* ]]; then
   ensure_venv "$cache/export-venv" benchmarks/requirements.txt
   PATH="$cache/export-venv/bin:$PATH"

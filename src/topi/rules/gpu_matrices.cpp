@@ -305,7 +305,7 @@ void make_matrix_product(const RuleContext& context, const std::string& name) {
       pack_operand(context.s, operand, depth, DepthPlace::last);
   }
   make_matmul(context.s, name, depth);
-  split_long_sum(context, name, {.shortest_sum = 2048, .shortest_part = 512, .tiles_per_multiprocessor = 1});
+  split_long_sum(context, name, {.shortest_part = 1024, .deepest_step = 256});
 }
 
 std::vector<std::string> schedule_matrix_product(const RuleContext& context, const std::string& anchor,

@@ -67,22 +67,20 @@ void make_matmul(Schedule& s, const std::string& block, const std::vector<Var>& 
 void split_long_sum(const RuleContext& context, const std::string& block, const SumSharing& sharing) {
   constexpr int64_t side = 64;
   constexpr int64_t most_parts = 64;
-  constexpr int64_t usual_step = 64;
   Schedule& s = context.s;
   const std::vector<Loop> loops = s.loops(block);
   const auto size = [&](size_t loop) { return planned_size(s.extent(loops[loop])); };
   const int64_t tiles = size(0) * heddle::ceil_div(size(1), side) * heddle::ceil_div(size(2), side);
-  const int64_t wanted = sharing.tiles_per_multiprocessor * context.target.multiprocessors / tiles;
-  const int64_t most = std::min({size(3) / usual_step, 4 * wanted, most_parts});
+  const int64_t multiprocessors = context.target.multiprocessors;
+  const int64_t most = std::min({size(3) / sharing.shortest_part, 4 * multiprocessors / tiles, most_parts});
   // The workspace follows the upper bound.
   if (most < 2 || upper_bound(s.extent(loops[3])) > most_parts * size(3)) return;
-  const int64_t usual =
-      size(3) < sharing.shortest_sum ? 1 : std::min({size(3) / sharing.shortest_part, wanted, most});
-  const int64_t parts =
-      choose_power_of_two(s, "sum_parts", floor_power(std::max<int64_t>(usual, 1)), 1, most);
+  const bool pays = size(3) > 4 * sharing.shortest_part && 2 * tiles <= multiprocessors;
+  const int64_t usual = pays ? std::min(most, 2 * multiprocessors / tiles) : 1;
+  const int64_t parts = choose_power_of_two(s, "sum_parts", floor_power(usual), 1, most);
   if (parts == 1) return;
 
-  const int64_t length = round_up(heddle::ceil_div(size(3), parts), usual_step);
+  const int64_t length = round_up(heddle::ceil_div(size(3), parts), sharing.deepest_step);
   s.pad(loops[3], length);
   const Loop part = s.split(loops[3], length)[0];
   s.reorder({part, loops[0], loops[1], loops[2]});

@@ -23,11 +23,10 @@ void pack_operand(Schedule& s, const tir::Expr& operand, const std::vector<tir::
 /// operands. `depth` is the iterators of its sum, in the order that `k` is to take them.
 void make_matmul(Schedule& s, const std::string& block, const std::vector<tir::Var>& depth);
 
-/// When a sum is worth sharing among blocks.
+/// How a sum may be shared among blocks.
 struct SumSharing {
-  int64_t shortest_sum = 0;
   int64_t shortest_part = 0;
-  int64_t tiles_per_multiprocessor = 0;  ///< To aim for, each of 64 by 64.
+  int64_t deepest_step = 0;  ///< Each part is a whole number of these.
 };
 /// With too few tiles to occupy the card, parts of such a block's sum go to blocks of their own. A second
 /// launch adds them up in order, so the result is the same on every run.

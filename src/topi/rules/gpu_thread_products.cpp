@@ -166,7 +166,7 @@ void make_thread_product(const RuleContext& context, const std::string& name) {
   for (const Expr& operand : packable_operands(context, block))
     pack_operand(context.s, operand, depth, DepthPlace::first);
   make_matmul(context.s, name, depth);
-  split_long_sum(context, name, {.shortest_sum = 512, .shortest_part = 128, .tiles_per_multiprocessor = 2});
+  split_long_sum(context, name, {.shortest_part = 128, .deepest_step = 4 * shortest_step});
 }
 
 std::vector<std::string> schedule_thread_product(const RuleContext& context, const std::string& anchor,
