@@ -128,6 +128,13 @@ class MallocInfo(ctypes.Structure):
     _fields_ = (("counts", ctypes.c_size_t * 10),)
 
 
+def count_mappings():
+    """Those where `mmap` puts them. ThreadSanitizer's shadow lies far below, and splits at any `dlopen`."""
+    in_library = ctypes.cast(ctypes.CDLL("libc.so.6").getpid, ctypes.c_void_p).value
+    starts = [int(line.split("-")[0], 16) for line in Path("/proc/self/maps").read_text().splitlines()]
+    return sum(start > in_library // 2 for start in starts)
+
+
 def holdings():
     gc.collect()
     mallinfo = ctypes.CDLL(None).mallinfo2
@@ -136,7 +143,7 @@ def holdings():
     return {
         "heap, in smallest chunks": (counts[4] + counts[7]) // 32,
         "Python objects": sys.getallocatedblocks(),
-        "mappings": len(Path("/proc/self/maps").read_text().splitlines()),
+        "mappings": count_mappings(),
         "files": len(list(Path("/proc/self/fd").iterdir())),
         "threads": len(list(Path("/proc/self/task").iterdir())),
     }
