@@ -15,7 +15,7 @@ struct TunedKernel {
   std::vector<std::string> nodes;  ///< Those of its first launch.
   int64_t launches = 0;
   double share = 0;        ///< Of the model's time with the default schedules.
-  int64_t candidates = 0;  ///< That this session tried.
+  int64_t candidates = 0;  ///< That this call tried.
   int64_t failures = 0;    ///< Those among them that did not compile, crashed, hung or were wrong.
   double speedup = 1;
   std::string schedule = "default";        ///< As `KernelReport` will say.

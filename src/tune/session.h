@@ -42,7 +42,7 @@ struct Kernel {
   /// Of all its launches with the default schedule: in seconds, or else in the same proportion.
   double cost = 0;
 
-  std::optional<Record> stored;  ///< What the database held when this session last looked.
+  std::optional<Record> stored;  ///< What the database held when it was last read.
   Choices inherited;             ///< Those of the record that it had at first.
   Choices champion;              ///< None until a candidate has beaten the default twice.
   double ratio = 1;              ///< The champion's.

@@ -162,7 +162,7 @@ class ModelTuner {
         fmt::format("the winners are dropped, as the whole model fails with them: {}", error.what()));
   }
 
-  /// The champion, the record that it replaced, and others that this session has seen to be right.
+  /// The champion, the record that it replaced, and others that the search has seen to be right.
   static std::vector<Choices> finalists_of(const Kernel& kernel) {
     std::vector<Choices> finalists;
     for (const Choices& choices : {kernel.champion, kernel.inherited}) {
