@@ -10,7 +10,9 @@ import onnx
 import onnx.parser
 import pytest
 
+import heddle
 from foreign_kernels import find_nvcc
+from oracle import assert_same
 
 on_every_target = pytest.mark.parametrize("target", ["cuda:sm_80", "nvptx:sm_80", "rocm:gfx942"])
 
@@ -30,6 +32,19 @@ def model_of(body, inputs, weights=None, shapes=None):
 def normal(dtype, **shapes):
     random = np.random.default_rng(0)
     return {name: random.standard_normal(shape).astype(dtype) for name, shape in shapes.items()}
+
+
+def compile_with(target, body, arrays, constants=(), shapes=None, **options):
+    """Returns the module, and those of the `arrays` that are its inputs."""
+    inputs = {name: array for name, array in arrays.items() if name not in constants}
+    weights = {name: arrays[name] for name in constants}
+    return heddle.compile(model_of(body, inputs, weights, shapes), target=target, **options), inputs
+
+
+def assert_computes(module, inputs, arrays, reference):
+    actual = module.run(inputs, device="emulator")["y"]
+    expected = reference(**{name: np.float64(array) for name, array in arrays.items()})
+    assert_same([actual], [expected.astype(actual.dtype)])
 
 
 def conv(x, w, pad=0, stride=1, groups=1):

@@ -7,17 +7,25 @@ import numpy as np
 import pytest
 
 import heddle
-from gpu_products import LAYOUTS, conv, counters, model_of, normal, on_every_target, spilled_bytes
+from gpu_products import (
+    LAYOUTS,
+    assert_computes,
+    compile_with,
+    conv,
+    counters,
+    model_of,
+    normal,
+    on_every_target,
+    spilled_bytes,
+)
 from oracle import assert_same, run_onnxruntime
 
 F16, BF16 = np.float16, ml_dtypes.bfloat16
 
 
-def compiled(target, body, arrays, constants=(), shapes=None, launches=1, **options):
+def compiled(target, body, arrays, launches=1, **options):
     """Returns the module, which must use the matrix unit, and its inputs."""
-    inputs = {name: array for name, array in arrays.items() if name not in constants}
-    weights = {name: arrays[name] for name in constants}
-    module = heddle.compile(model_of(body, inputs, weights, shapes), target=target, **options)
+    module, inputs = compile_with(target, body, arrays, **options)
     assert re.search(r"mma\.sync|v_mfma", module.source("asm"))
     assert launches is None or len(module.report()["kernels"]) == launches
     return module, inputs
@@ -25,9 +33,7 @@ def compiled(target, body, arrays, constants=(), shapes=None, launches=1, **opti
 
 def check(target, body, arrays, reference, **options):
     module, inputs = compiled(target, body, arrays, **options)
-    actual = module.run(inputs, device="emulator")["y"]
-    expected = reference(**{name: np.float64(array) for name, array in arrays.items()})
-    assert_same([actual], [expected.astype(actual.dtype)])
+    assert_computes(module, inputs, arrays, reference)
 
 
 def rounded(x, like):

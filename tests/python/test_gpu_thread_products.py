@@ -6,19 +6,24 @@ import numpy as np
 import pytest
 
 import heddle
-from gpu_products import LAYOUTS, conv, counters, model_of, normal, on_every_target, spilled_bytes
-from oracle import assert_same
+from gpu_products import (
+    LAYOUTS,
+    assert_computes,
+    compile_with,
+    conv,
+    counters,
+    model_of,
+    normal,
+    on_every_target,
+    spilled_bytes,
+)
 
 F32 = np.float32
 
 
-def check(target, body, arrays, reference, constants=(), shapes=None, **options):
-    inputs = {name: array for name, array in arrays.items() if name not in constants}
-    weights = {name: arrays[name] for name in constants}
-    module = heddle.compile(model_of(body, inputs, weights, shapes), target=target, **options)
-    actual = module.run(inputs, device="emulator")["y"]
-    expected = reference(**{name: np.float64(array) for name, array in arrays.items()})
-    assert_same([actual], [expected.astype(actual.dtype)])
+def check(target, body, arrays, reference, **options):
+    module, inputs = compile_with(target, body, arrays, **options)
+    assert_computes(module, inputs, arrays, reference)
     return module
 
 
